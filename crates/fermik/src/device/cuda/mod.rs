@@ -1,0 +1,18 @@
+//! NVIDIA GPUs, through a driver and a compiler that are loaded at run time.
+
+mod cache;
+mod compile;
+mod gpu;
+mod queue;
+
+pub(crate) use compile::{Program, Target};
+pub use gpu::GpuInfo;
+pub(crate) use gpu::{Gpu, gpu_count};
+pub use queue::Stream;
+pub(crate) use queue::{Launch, Queue};
+
+/// Device code for random numbers, to list among a program's sources.
+pub(crate) const RANDOM_SOURCE: &str = include_str!("random.cuh");
+
+/// Threads in a warp.
+pub(crate) const WARP: usize = 32;

@@ -1,0 +1,154 @@
+//! A context's ordered work on one GPU: launches, copies and scratch memory.
+
+use std::ffi::{CStr, c_void};
+
+use cudarc::driver::{result as driver, sys};
+
+use super::compile::Program;
+use super::gpu::{Gpu, GpuInfo, require_supported};
+use crate::Result;
+use crate::device::{Device, Scratch};
+use crate::error::require;
+
+/// A CUDA stream that the caller owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(usize);
+
+impl Stream {
+    /// CUDA's legacy default stream.
+    pub const DEFAULT: Self = Self(0);
+
+    /// Wraps a `CUstream` or `cudaStream_t`.
+    ///
+    /// # Safety
+    /// The stream must belong to the primary context of the GPU that it is used with, and outlive
+    /// the calls that it is passed to.
+    pub unsafe fn from_raw(handle: usize) -> Self {
+        Self(handle)
+    }
+
+    fn raw(self) -> sys::CUstream {
+        self.0 as sys::CUstream
+    }
+}
+
+/// One run of an entry point of a program, on a one-dimensional grid.
+pub(crate) struct Launch<'a> {
+    pub program: &'a Program,
+    pub kernel: &'static CStr,
+    pub blocks: usize,
+    pub threads: usize,
+    /// Dynamic shared memory of a block, in bytes.
+    pub shared: usize,
+}
+
+pub(crate) struct Queue {
+    ordinal: usize,
+    gpu: &'static Gpu,
+    /// The limits to plan for: the GPU's own, unless they were lowered.
+    info: GpuInfo,
+    stream: Stream,
+    /// Orders one stream after another.
+    handover: sys::CUevent,
+    pub scratch: Scratch,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Queue {}
+
+impl Queue {
+    pub fn new(ordinal: usize) -> Result<Self> {
+        let gpu = Gpu::get(ordinal)?;
+        let _current = gpu.enter()?;
+        let handover = driver::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        let scratch = Scratch::new(Device::Cuda(ordinal));
+        Ok(Self { ordinal, gpu, info: gpu.info.clone(), stream: Stream::DEFAULT, handover, scratch })
+    }
+
+    pub fn device(&self) -> Device {
+        Device::Cuda(self.ordinal)
+    }
+
+    pub fn info(&self) -> &GpuInfo {
+        &self.info
+    }
+
+    pub fn limit_architecture(&mut self, architecture: u32) -> Result<()> {
+        let (own, older) = (&self.gpu.info, GpuInfo::typical(architecture));
+        require_supported(&older)?;
+        require!(architecture <= own.architecture, "{} cannot run sm_{architecture} code", own.name);
+        self.info.architecture = architecture;
+        self.info.shared_memory = own.shared_memory.min(older.shared_memory);
+        Ok(())
+    }
+
+    /// Continues on `stream` and returns the previous one. Later work waits for earlier work,
+    /// because both use the same scratch memory.
+    pub fn switch_to(&mut self, stream: Stream) -> Result<Stream> {
+        if stream != self.stream {
+            let _current = self.gpu.enter()?;
+            let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+            // SAFETY: the event is ours, and both streams are alive by `Stream::from_raw`.
+            unsafe {
+                driver::event::record(self.handover, self.stream.raw())?;
+                driver::stream::wait_event(stream.raw(), self.handover, flags)?;
+            }
+        }
+        Ok(std::mem::replace(&mut self.stream, stream))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let _current = self.gpu.enter()?;
+        // SAFETY: the stream is alive by `Stream::from_raw`.
+        Ok(unsafe { driver::stream::synchronize(self.stream.raw()) }?)
+    }
+
+    /// # Safety
+    /// `len` elements at `to` must be writable on this GPU.
+    pub unsafe fn zero<T>(&self, to: *mut T, len: usize) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        let _current = self.gpu.enter()?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { driver::memset_d8_async(to as _, 0, len * size_of::<T>(), self.stream.raw()) }?)
+    }
+
+    /// Queues a copy. The driver tells host from device addresses.
+    ///
+    /// # Safety
+    /// Both ranges must stay valid until the copy has run, and must not overlap.
+    pub unsafe fn copy<T>(&self, from: *const T, to: *mut T, len: usize) -> Result<()> {
+        let _current = self.gpu.enter()?;
+        let bytes = len * size_of::<T>();
+        // SAFETY: the caller's promise.
+        Ok(unsafe { sys::cuMemcpyAsync(to as _, from as _, bytes, self.stream.raw()) }.result()?)
+    }
+
+    /// Queues a kernel whose one parameter is the struct `arguments`. No blocks is no work.
+    ///
+    /// # Safety
+    /// `A` must have the layout of the kernel's parameter, and the kernel's accesses must be valid.
+    pub unsafe fn launch<A>(&self, launch: Launch<'_>, arguments: &A) -> Result<()> {
+        let Launch { program, kernel, blocks, threads, shared } = launch;
+        if blocks == 0 {
+            return Ok(());
+        }
+        require!(blocks <= i32::MAX as usize, "{blocks} blocks exceed a GPU's grid; split the batch");
+        let function = self.gpu.kernel(program, kernel, self.info.architecture)?.0;
+        let (grid, block) = ((blocks as u32, 1, 1), (threads as u32, 1, 1));
+        let mut parameters = [std::ptr::from_ref(arguments).cast_mut().cast::<c_void>()];
+        let _current = self.gpu.enter()?;
+        // SAFETY: the caller's promise; the driver copies the parameters before it returns.
+        Ok(unsafe {
+            driver::launch_kernel(function, grid, block, shared as u32, self.stream.raw(), &mut parameters)
+        }?)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours, and the driver defers its release while it is pending.
+        let _ = unsafe { driver::event::destroy(self.handover) };
+    }
+}

@@ -1,0 +1,64 @@
+//! Where work runs and where data lives: the layer under every family of kernels.
+
+mod array;
+mod context;
+pub(crate) mod cuda;
+mod memory;
+pub(crate) mod random;
+mod scalar;
+pub(crate) mod simd;
+pub(crate) mod threads;
+mod view;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use array::Array;
+pub use context::Context;
+pub use cuda::{GpuInfo, Stream};
+pub use memory::Bytes;
+pub(crate) use memory::{Buffer, Scratch};
+pub use scalar::{Complex32, Complex64, Element, Real, Scalar};
+pub use simd::SimdLevel;
+pub use threads::default_threads;
+pub(crate) use view::runs;
+pub use view::{View, ViewMut};
+
+use crate::{Error, Result};
+
+/// A processor with its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Device {
+    /// The host's cores.
+    Cpu,
+    /// An NVIDIA GPU, by its CUDA ordinal.
+    Cuda(usize),
+}
+
+/// The CPU, then every GPU that the driver reports.
+pub fn devices() -> Vec<Device> {
+    let gpus = (0..cuda::gpu_count().unwrap_or(0)).map(Device::Cuda);
+    std::iter::once(Device::Cpu).chain(gpus).collect()
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => write!(f, "cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "cpu" => Some(Self::Cpu),
+            "cuda" => Some(Self::Cuda(0)),
+            _ => name.strip_prefix("cuda:").and_then(|n| n.parse().ok()).map(Self::Cuda),
+        }
+        .ok_or_else(|| Error::Argument(format!("unknown device {name:?}; use cpu, cuda or cuda:N")))
+    }
+}

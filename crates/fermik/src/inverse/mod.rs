@@ -1,0 +1,263 @@
+//! Batched inverse and log-determinant.
+//!
+//! Matrices are the last two axes of an array of shape `(..., n, n)`, with any strides. A determinant
+//! is returned as `sign * exp(logabsdet)`, so it may lie far outside the range of `f64`.
+
+mod cpu;
+pub(crate) mod cuda;
+mod job;
+
+use job::{Job, Matrices};
+
+use crate::device::runs;
+use crate::error::require;
+use crate::{Array, Context, Device, Result, Scalar, Status, View, ViewMut};
+
+/// How to invert.
+#[derive(Clone, Copy, Debug)]
+pub struct InverseOptions {
+    /// Write the transpose of the inverse, without conjugation. Default: `false`.
+    pub transpose: bool,
+    /// Compute single precision in double, and round the result. Default: `true`.
+    pub widen: bool,
+    /// Wait for the result, and return an error if any matrix failed. Default: `true`.
+    pub check: bool,
+}
+
+impl Default for InverseOptions {
+    fn default() -> Self {
+        Self { transpose: false, widen: true, check: true }
+    }
+}
+
+/// The determinants of a batch. Each array has the shape of the batch.
+pub struct Determinants<T> {
+    /// `det / |det|`: 0 for a singular matrix, NaN for one that is not finite.
+    pub sign: Array<T>,
+    /// `ln |det|`: minus infinity for a singular matrix, NaN for one that is not finite.
+    pub logabsdet: Array<f64>,
+    /// A [`Status`] as a number; 0 is good.
+    pub status: Array<i32>,
+}
+
+impl<T: Scalar> Determinants<T> {
+    /// Room for the determinants of a batch of this shape.
+    pub fn zeros(context: &Context, batch: &[usize]) -> Result<Self> {
+        Ok(Self {
+            sign: Array::zeros(context, batch)?,
+            logabsdet: Array::zeros(context, batch)?,
+            status: Array::zeros(context, batch)?,
+        })
+    }
+
+    /// Borrows the arrays as the output of a call.
+    pub fn view_mut(&mut self) -> DeterminantsMut<'_, T> {
+        DeterminantsMut {
+            sign: self.sign.view_mut(),
+            logabsdet: self.logabsdet.view_mut(),
+            status: self.status.view_mut(),
+        }
+    }
+}
+
+/// The caller's contiguous arrays for the fields of [`Determinants`].
+pub struct DeterminantsMut<'a, T> {
+    /// See [`Determinants::sign`].
+    pub sign: ViewMut<'a, T>,
+    /// See [`Determinants::logabsdet`].
+    pub logabsdet: ViewMut<'a, f64>,
+    /// See [`Determinants::status`].
+    pub status: ViewMut<'a, i32>,
+}
+
+/// The inverses of the matrices `a`, and their determinants. A failed matrix gives NaN.
+pub fn inverse<T: Scalar>(
+    context: &mut Context,
+    a: &View<'_, T>,
+    options: InverseOptions,
+) -> Result<(Array<T>, Determinants<T>)> {
+    let mut determinants = Determinants::zeros(context, batch_shape(context, a)?)?;
+    let mut out = Array::zeros(context, a.shape())?;
+    inverse_into(context, a, &mut out.view_mut(), &mut determinants.view_mut(), options)?;
+    Ok((out, determinants))
+}
+
+/// [`inverse`] into the caller's arrays.
+pub fn inverse_into<T: Scalar>(
+    context: &mut Context,
+    a: &View<'_, T>,
+    out: &mut ViewMut<'_, T>,
+    determinants: &mut DeterminantsMut<'_, T>,
+    options: InverseOptions,
+) -> Result<()> {
+    batch_shape(context, a)?;
+    out.require("out", context.device(), a.shape())?;
+    // SAFETY: `out` is a mutable view of the shape of `a`.
+    unsafe { run_strided(context, a, Some(out), determinants, options) }
+}
+
+/// Replaces the matrices `a` by their inverses. A failed matrix is left as it was.
+pub fn inverse_in_place<T: Scalar>(
+    context: &mut Context,
+    a: &mut ViewMut<'_, T>,
+    determinants: &mut DeterminantsMut<'_, T>,
+    options: InverseOptions,
+) -> Result<()> {
+    // SAFETY: `a` is a mutable view.
+    unsafe { run_strided(context, a, Some(a), determinants, options) }
+}
+
+/// The determinants of the matrices `a`, at a third of the work of their inverses.
+///
+/// It does not wait, and a failed matrix is no error: see [`Determinants`]. Single precision is
+/// computed in double if `widen` is set.
+pub fn slogdet<T: Scalar>(context: &mut Context, a: &View<'_, T>, widen: bool) -> Result<Determinants<T>> {
+    let mut determinants = Determinants::zeros(context, batch_shape(context, a)?)?;
+    slogdet_into(context, a, &mut determinants.view_mut(), widen)?;
+    Ok(determinants)
+}
+
+/// [`slogdet`] into the caller's arrays.
+pub fn slogdet_into<T: Scalar>(
+    context: &mut Context,
+    a: &View<'_, T>,
+    determinants: &mut DeterminantsMut<'_, T>,
+    widen: bool,
+) -> Result<()> {
+    let options = InverseOptions { transpose: false, widen, check: false };
+    // SAFETY: there is no output.
+    unsafe { run_strided(context, a, None, determinants, options) }
+}
+
+/// Row-major matrices at separate addresses.
+pub struct MatrixList<'a> {
+    /// The address of each matrix: a contiguous list on the same device as the matrices.
+    pub addresses: View<'a, usize>,
+    /// The step from one row to the next, in elements.
+    pub row_stride: usize,
+}
+
+/// [`inverse_into`] for matrices of order `n` at separate addresses, or in place without `out`.
+///
+/// # Safety
+/// Each address must lead to `n` rows of `n` aligned elements on the context's device. Matrices that
+/// are written must overlap no other.
+pub unsafe fn inverse_listed<T: Scalar>(
+    context: &mut Context,
+    n: usize,
+    a: &MatrixList<'_>,
+    out: Option<&MatrixList<'_>>,
+    determinants: &mut DeterminantsMut<'_, T>,
+    options: InverseOptions,
+) -> Result<()> {
+    let (device, batch) = (context.device(), a.addresses.shape());
+    let input = a.locate(n, device, batch)?;
+    let output = out.unwrap_or(a).locate(n, device, batch)?;
+    determinants.require(device, batch)?;
+    let job = determinants.job(n, 0..a.addresses.len(), input, Some(output), out.is_none(), options);
+    // SAFETY: the caller's promise.
+    unsafe { run(context, &job)? };
+    determinants.finish(context, options)
+}
+
+impl MatrixList<'_> {
+    fn locate<T>(&self, n: usize, device: Device, batch: &[usize]) -> Result<Matrices<T>> {
+        self.addresses.require_contiguous("the list of matrices", device, batch)?;
+        require!(self.row_stride >= n, "the row stride {} is less than the order {n}", self.row_stride);
+        let (list, row_stride) = (self.addresses.as_ptr().cast(), self.row_stride as isize);
+        Ok(Matrices { list, first: std::ptr::null_mut(), stride: 0, row_stride, column_stride: 1 })
+    }
+}
+
+impl<T: Scalar> DeterminantsMut<'_, T> {
+    fn require(&self, device: Device, batch: &[usize]) -> Result<()> {
+        self.sign.require_contiguous("sign", device, batch)?;
+        self.logabsdet.require_contiguous("logabsdet", device, batch)?;
+        self.status.require_contiguous("status", device, batch)
+    }
+
+    fn job(
+        &mut self,
+        n: usize,
+        items: std::ops::Range<usize>,
+        input: Matrices<T>,
+        output: Option<Matrices<T>>,
+        in_place: bool,
+        options: InverseOptions,
+    ) -> Job<T> {
+        Job {
+            n,
+            count: items.len(),
+            input,
+            output: output.map(|output| if options.transpose { output.transposed() } else { output }),
+            in_place,
+            widen: options.widen,
+            sign: self.sign.as_mut_ptr().wrapping_add(items.start),
+            logabsdet: self.logabsdet.as_mut_ptr().wrapping_add(items.start),
+            status: self.status.as_mut_ptr().wrapping_add(items.start),
+        }
+    }
+
+    fn finish(&self, context: &Context, options: InverseOptions) -> Result<()> {
+        if !options.check || self.status.is_empty() {
+            return Ok(());
+        }
+        if self.status.device() != Device::Cpu {
+            return Status::check("matrix", &context.to_vec(&self.status)?);
+        }
+        // SAFETY: the view is contiguous and on the host.
+        Status::check("matrix", unsafe {
+            std::slice::from_raw_parts(self.status.as_ptr(), self.status.len())
+        })
+    }
+}
+
+fn batch_shape<'a, T: Scalar>(context: &Context, a: &'a View<'_, T>) -> Result<&'a [usize]> {
+    let shape = a.shape();
+    a.require("the batch of matrices", context.device(), shape)?;
+    require!(
+        matches!(shape, [.., rows, columns] if rows == columns),
+        "the matrices have shape {shape:?}, but must be square: (..., n, n)"
+    );
+    Ok(&shape[..shape.len() - 2])
+}
+
+/// # Safety
+/// `out` must be a mutable view of the shape of `a`: either `a` itself, or apart from it.
+unsafe fn run_strided<T: Scalar>(
+    context: &mut Context,
+    a: &View<'_, T>,
+    out: Option<&View<'_, T>>,
+    determinants: &mut DeterminantsMut<'_, T>,
+    options: InverseOptions,
+) -> Result<()> {
+    let batch = batch_shape(context, a)?;
+    determinants.require(context.device(), batch)?;
+    let (n, in_place) = (a.shape()[batch.len()], out.is_some_and(|out| std::ptr::eq(a, out)));
+    for items in runs(batch, [a.strides(), out.unwrap_or(a).strides()]) {
+        let locate = |view: &View<'_, T>, which: usize| Matrices {
+            list: std::ptr::null(),
+            first: view.as_ptr().cast_mut().wrapping_offset(items.offsets[which]),
+            stride: items.strides[which],
+            row_stride: view.strides()[batch.len()],
+            column_stride: view.strides()[batch.len() + 1],
+        };
+        let (range, output) = (items.first..items.first + items.count, out.map(|out| locate(out, 1)));
+        let job = determinants.job(n, range, locate(a, 0), output, in_place, options);
+        // SAFETY: the job lies within the views, which were checked above.
+        unsafe { run(context, &job)? };
+    }
+    determinants.finish(context, options)
+}
+
+/// # Safety
+/// The job's pointers must be valid on the context's device.
+unsafe fn run<T: Scalar>(context: &mut Context, job: &Job<T>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match &mut context.queue {
+            None => cpu::run(&mut context.threads, context.simd, job),
+            Some(queue) => cuda::run(queue, job),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Batched kernels for simulating fermions, on CPU vector units and NVIDIA GPUs.
+
+mod device;
+mod error;
+mod inverse;
+
+pub use device::{
+    Array, Bytes, Complex32, Complex64, Context, Device, Element, GpuInfo, Real, Scalar, SimdLevel, Stream,
+    View, ViewMut, default_threads, devices,
+};
+pub use error::{Error, Result, Status};
+pub use inverse::*;
+
+/// Compiles every CUDA kernel for `architecture` (90 for sm_90), in a few shapes each, and returns
+/// the number of programs. It needs NVRTC but no GPU, so it checks an installation or a change.
+pub fn compile_kernels(architecture: u32) -> Result<usize> {
+    let gpu = GpuInfo::typical(architecture);
+    let programs = [inverse::cuda::sample_programs(&gpu)].concat();
+    for program in &programs {
+        program.compile(device::cuda::Target::Cubin(architecture))?;
+    }
+    Ok(programs.len())
+}
