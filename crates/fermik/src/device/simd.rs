@@ -4,7 +4,7 @@
 //! that it calls must be `#[inline(always)]`: only inlined code is compiled for the chosen level.
 
 use std::fmt;
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Sub};
 
 use bytemuck::{Pod, Zeroable};
 pub(crate) use pulp::{Simd, WithSimd};
@@ -95,11 +95,18 @@ pub trait Lanes: Sized {
     fn sum_lanes<S: Simd>(simd: S, register: Self::Register<S>) -> Self;
     fn mul_pairs<S: Simd>(simd: S, operands: [Self::Register<S>; 2]) -> Self::Register<S>;
     fn swap_pairs<S: Simd>(simd: S, register: Self::Register<S>) -> Self::Register<S>;
+    fn div_lanes<S: Simd>(simd: S, operands: [Self::Register<S>; 2]) -> Self::Register<S>;
+    fn max_lanes<S: Simd>(simd: S, operands: [Self::Register<S>; 2]) -> Self::Register<S>;
+    fn and_lanes<S: Simd>(simd: S, operands: [Self::Register<S>; 2]) -> Self::Register<S>;
+    fn or_lanes<S: Simd>(simd: S, operands: [Self::Register<S>; 2]) -> Self::Register<S>;
+    fn if_equal_lanes<S: Simd>(simd: S, operands: [Self::Register<S>; 4]) -> Self::Register<S>;
+    fn largest_lane<S: Simd>(simd: S, register: Self::Register<S>) -> Self;
 }
 
 macro_rules! lanes {
     ($real:ty, $register:ident, $splat:ident, $add:ident, $sub:ident, $mul:ident, $mul_add:ident,
-     $neg_mul_add:ident, $sum:ident, $mul_pairs:ident, $swap_pairs:ident) => {
+     $neg_mul_add:ident, $sum:ident, $mul_pairs:ident, $swap_pairs:ident, $div:ident, $max:ident,
+     $and:ident, $or:ident, $equal:ident, $select:ident, $largest:ident) => {
         impl Lanes for $real {
             type Register<S: Simd> = S::$register;
             #[inline(always)]
@@ -138,13 +145,39 @@ macro_rules! lanes {
             fn swap_pairs<S: Simd>(simd: S, register: S::$register) -> S::$register {
                 bytemuck::cast(simd.$swap_pairs(bytemuck::cast(register)))
             }
+            #[inline(always)]
+            fn div_lanes<S: Simd>(simd: S, [a, b]: [S::$register; 2]) -> S::$register {
+                simd.$div(a, b)
+            }
+            #[inline(always)]
+            fn max_lanes<S: Simd>(simd: S, [a, b]: [S::$register; 2]) -> S::$register {
+                simd.$max(a, b)
+            }
+            #[inline(always)]
+            fn and_lanes<S: Simd>(simd: S, [a, b]: [S::$register; 2]) -> S::$register {
+                simd.$and(a, b)
+            }
+            #[inline(always)]
+            fn or_lanes<S: Simd>(simd: S, [a, b]: [S::$register; 2]) -> S::$register {
+                simd.$or(a, b)
+            }
+            #[inline(always)]
+            fn if_equal_lanes<S: Simd>(simd: S, [a, b, then, otherwise]: [S::$register; 4]) -> S::$register {
+                simd.$select(simd.$equal(a, b), then, otherwise)
+            }
+            #[inline(always)]
+            fn largest_lane<S: Simd>(simd: S, register: S::$register) -> Self {
+                simd.$largest(register)
+            }
         }
     };
 }
 lanes! { f32, f32s, splat_f32s, add_f32s, sub_f32s, mul_f32s, mul_add_e_f32s,
-negate_mul_add_e_f32s, reduce_sum_f32s, mul_e_c32s, swap_re_im_c32s }
+negate_mul_add_e_f32s, reduce_sum_f32s, mul_e_c32s, swap_re_im_c32s, div_f32s, max_f32s,
+and_f32s, or_f32s, equal_f32s, select_f32s, reduce_max_f32s }
 lanes! { f64, f64s, splat_f64s, add_f64s, sub_f64s, mul_f64s, mul_add_e_f64s,
-negate_mul_add_e_f64s, reduce_sum_f64s, mul_e_c64s, swap_re_im_c64s }
+negate_mul_add_e_f64s, reduce_sum_f64s, mul_e_c64s, swap_re_im_c64s, div_f64s, max_f64s,
+and_f64s, or_f64s, equal_f64s, select_f64s, reduce_max_f64s }
 
 /// One register of `T`. It has at least two lanes; neighbouring pairs can stand for complex numbers.
 #[derive(Clone, Copy)]
@@ -233,6 +266,25 @@ impl<T: Real, S: Simd> Vector<T, S> {
         self.with(T::swap_pairs(self.simd, self.register))
     }
 
+    /// The larger number in each lane; either one if there is a NaN.
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        self.with(T::max_lanes(self.simd, [self.register, other.register]))
+    }
+
+    /// The largest of the lanes; any of them if there is a NaN.
+    #[inline(always)]
+    pub fn largest(self) -> T {
+        T::largest_lane(self.simd, self.register)
+    }
+
+    /// `then` in the lanes where `self` equals `other`, and `otherwise` in the rest.
+    #[inline(always)]
+    pub fn if_equal(self, other: Self, then: Self, otherwise: Self) -> Self {
+        let operands = [self.register, other.register, then.register, otherwise.register];
+        self.with(T::if_equal_lanes(self.simd, operands))
+    }
+
     #[inline(always)]
     fn with(self, register: T::Register<S>) -> Self {
         Self { simd: self.simd, register }
@@ -253,3 +305,6 @@ macro_rules! operator {
 operator!(Add, add, add_lanes);
 operator!(Sub, sub, sub_lanes);
 operator!(Mul, mul, mul_lanes);
+operator!(Div, div, div_lanes);
+operator!(BitAnd, bitand, and_lanes);
+operator!(BitOr, bitor, or_lanes);
