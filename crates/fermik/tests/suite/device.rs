@@ -21,7 +21,7 @@ fn arrays_keep_their_data(context: &mut Context) {
     assert_eq!(copy.to_vec(context).unwrap(), [0.0; 6]);
     context.copy(&array.view(), &mut copy.view_mut()).unwrap();
     assert_eq!(copy.to_vec(context).unwrap(), data);
-    assert_eq!(Array::<f32>::zeros(context, &[3, 0]).unwrap().to_vec(context).unwrap(), []);
+    assert_eq!(Array::<f32>::zeros(context, &[3, 0]).unwrap().to_vec(context).unwrap().len(), 0);
 }
 
 fn absurd_arrays_are_refused(context: &mut Context) {

@@ -2,9 +2,16 @@
 
 mod device;
 mod harness;
+mod inverse;
+mod inverse_layout;
+mod inverse_matrix;
+mod inverse_status;
 
 fn main() {
     let mut suite = harness::Suite::default();
     device::register(&mut suite);
+    inverse::register(&mut suite);
+    inverse_layout::register(&mut suite);
+    inverse_status::register(&mut suite);
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.0).exit();
 }
