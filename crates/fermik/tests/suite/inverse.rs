@@ -60,8 +60,8 @@ fn large_complex_orders_match_the_reference(context: &mut Context) {
 /// One reference serves the single-precision type `T` and its double-precision form.
 fn match_reference<T: Scalar>(context: &mut Context, n: usize) {
     let mut random = Random(n as u64);
-    // Small matrices come in batches that fill some vectors or warps and leave one partly empty.
-    let count = if n <= 32 { 37 } else { 1 + usize::from(n <= 100) };
+    // Small matrices come in batches that fill some vectors or warps, and leave one matrix over.
+    let count = if n <= 49 { 33 } else { 1 + usize::from(n <= 100) };
     let narrow: Vec<_> = (0..count).map(|_| random.well_conditioned::<T>(n)).collect();
     let wide: Vec<_> = narrow.iter().map(Matrix::cast::<T::Wide>).collect();
     let right = random.vector(n);

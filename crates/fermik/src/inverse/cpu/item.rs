@@ -8,6 +8,9 @@ use super::work::Work;
 use crate::inverse::job::{Job, Matrices};
 use crate::{Scalar, Status};
 
+/// The entries that are copied together.
+const RUN: usize = 4;
+
 /// A matrix of a job whose pointers are valid on the host, used by no other task.
 #[derive(Clone, Copy)]
 pub(super) struct Item<'a, T> {
@@ -69,7 +72,7 @@ impl<'a, T: Scalar> Item<'a, T> {
     /// # Safety
     /// Entry (i, j) must be readable at `entries + rows[i] + columns[j]`, as for [`pack::read`], and
     /// both tables must have the job's order.
-    #[inline(always)]
+    #[inline(never)] // In a wide instruction set, the loop would become slow gathers and scatters.
     pub unsafe fn store<W: Scalar>(
         &self,
         entries: *const W::Real,
@@ -81,16 +84,24 @@ impl<'a, T: Scalar> Item<'a, T> {
         if output.row_stride.abs() < output.column_stride.abs() {
             (output, rows, columns) = (output.transposed(), columns, rows);
         }
-        for line in lines {
-            let (from, to) = (entries.wrapping_add(rows[line]), self.row(&output, line));
-            for (index, &offset) in columns.iter().enumerate() {
+        // Runs of entries are read first and then written together, in vectors if they are adjacent.
+        let (runs, rest) = columns.as_chunks::<RUN>();
+        let copy = |stride: isize| {
+            for line in lines.clone() {
+                let (from, mut to) = (entries.wrapping_add(rows[line]), self.row(&output, line));
                 // SAFETY: the caller's promise.
-                unsafe {
-                    let value = pack::read::<W>(from.add(offset), imaginary);
-                    *to.offset(index as isize * output.column_stride) = value.cast();
-                }
+                let read =
+                    |offset: usize| unsafe { pack::read::<W>(from.add(offset), imaginary) }.cast::<T>();
+                let mut write = |value: T| {
+                    // SAFETY: the promise of `new`; a line gets one value for each offset.
+                    unsafe { *to = value };
+                    to = to.wrapping_offset(stride);
+                };
+                runs.iter().for_each(|run| run.map(read).into_iter().for_each(&mut write));
+                rest.iter().for_each(|&offset| write(read(offset)));
             }
-        }
+        };
+        if output.column_stride == 1 { copy(1) } else { copy(output.column_stride) }
     }
 
     #[inline(always)]

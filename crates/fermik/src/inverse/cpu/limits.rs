@@ -72,12 +72,6 @@ impl Limits {
     pub fn trusts<W: Scalar>(&self, rows: RowSquares, determinant: &Determinant<W>) -> bool {
         determinant.logabsdet.is_finite() && !self.has_small_pivot(rows, determinant)
     }
-
-    /// Whether norms alone show that the products are within their limit.
-    #[inline(always)]
-    pub fn bounds_products(&self, rows: RowSquares, inverse_square: f64) -> bool {
-        rows.largest * inverse_square <= self.products
-    }
 }
 
 /// The extremes among the squared norms of a matrix's rows.
@@ -89,10 +83,24 @@ pub(super) struct RowSquares {
 }
 
 impl RowSquares {
+    /// Of no rows.
+    pub const NONE: Self = Self { least: f64::INFINITY, largest: 0.0 };
+
     pub fn new(squares: &[f64]) -> Self {
+        squares.iter().copied().fold(Self::NONE, Self::with)
+    }
+
+    /// A bound on the sum of |A_ij X_ji|², from the squared norm of X.
+    #[inline(always)]
+    pub fn bound_products(self, inverse_square: f64) -> f64 {
+        self.largest * inverse_square
+    }
+
+    /// With one more row.
+    #[inline(always)]
+    pub fn with(self, square: f64) -> Self {
         // Numbers without a sign are ordered as their bits are, and NaN is above them all.
-        let bits = squares.iter().map(|square| square.to_bits());
-        let (least, largest) = bits.fold((u64::MAX, 0), |(least, largest), x| (least.min(x), largest.max(x)));
-        Self { least: f64::from_bits(least), largest: f64::from_bits(largest) }
+        let [least, largest, square] = [self.least, self.largest, square].map(f64::to_bits);
+        Self { least: f64::from_bits(least.min(square)), largest: f64::from_bits(largest.max(square)) }
     }
 }

@@ -2,7 +2,9 @@
 
 mod blocked;
 mod determinant;
+mod group;
 mod item;
+mod lanes;
 mod limits;
 mod pack;
 mod panel;
@@ -16,6 +18,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use blocked::Blocked;
+use group::Group;
 use item::Item;
 use limits::Limits;
 use work::Work;
@@ -82,13 +85,30 @@ unsafe fn run_as<T: Scalar, W: Scalar>(threads: &mut Threads, level: SimdLevel, 
 unsafe fn run_alone<T: Scalar, W: Scalar>(
     level: SimdLevel,
     job: &Job<T>,
-    mut items: Range<usize>,
+    items: Range<usize>,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let limits = Limits::new::<T, W>(job.n);
-    let mut blocked = Blocked { level, work: Work::<W>::new(job.n, 0, scratch)?.0, team: None };
-    // SAFETY: the promise of `run`.
-    items.try_for_each(|index| unsafe { single::solve(Item::new(job, index), &mut blocked, &limits) })
+    let (limits, lanes) = (Limits::new::<T, W>(job.n), Group::<W>::lanes(level, job.n));
+    let (work, memory) = Work::<W>::new(job.n, lanes.map_or(0, |_| Group::<W>::bytes(job.n)), scratch)?;
+    let mut blocked = Blocked { level, work, team: None };
+    let mut first = items.start;
+    // SAFETY: the promise of `run`, and the memory is laid out for the job's order.
+    unsafe {
+        let mut solve = |index| single::solve(Item::new(job, index), &mut blocked, &limits);
+        if let Some(lanes) = lanes {
+            let (group, strict) = (Group::<W>::new(job.n, lanes, memory), limits.stricter());
+            while group.pays_for(items.end - first) {
+                let members = first..items.end.min(first + lanes);
+                let doubtful = group.solve(level, job, members.clone(), &strict);
+                members
+                    .clone()
+                    .filter(|index| doubtful >> (index - first) & 1 == 1)
+                    .try_for_each(&mut solve)?;
+                first = members.end;
+            }
+        }
+        (first..items.end).try_for_each(solve)
+    }
 }
 
 /// Solves `items` one after another, each on all threads.

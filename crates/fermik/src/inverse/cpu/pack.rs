@@ -95,6 +95,15 @@ impl<W: Scalar, S: Simd> Pack<W, S> {
         Self { re: self.im.mul_add(factor.im, re), im: self.im.neg_mul_add(factor.re, im) }
     }
 
+    /// `row - multiplier * pivot_row`
+    #[inline(always)]
+    pub fn subtract<const N: usize>(mut row: [Self; N], multiplier: Self, pivot_row: [Self; N]) -> [Self; N] {
+        for index in 0..N {
+            row[index] = multiplier.neg_mul_add(pivot_row[index], row[index]);
+        }
+        row
+    }
+
     #[inline(always)]
     pub fn times(self, factor: Self) -> Self {
         let re = self.re * factor.re;
@@ -102,6 +111,12 @@ impl<W: Scalar, S: Simd> Pack<W, S> {
             return Self { re, ..self };
         }
         Self { re: self.im.neg_mul_add(factor.im, re), im: self.im.mul_add(factor.re, self.re * factor.im) }
+    }
+
+    /// `then` in the lanes where `a` equals `b`, and `otherwise` in the rest.
+    #[inline(always)]
+    pub fn if_equal(a: Vector<W::Real, S>, b: Vector<W::Real, S>, then: Self, otherwise: Self) -> Self {
+        Self { re: a.if_equal(b, then.re, otherwise.re), im: a.if_equal(b, then.im, otherwise.im) }
     }
 
     /// `|self|²`. Matrices are scaled so that it stays in range.

@@ -7,7 +7,10 @@
 //! input does not change that permutation, and if there is none the matrix is singular.
 
 use crate::Scalar;
+use crate::device::simd::{Simd, WithSimd};
 
+/// The integers a row that the search needs.
+pub(super) const SCALING_TABLES: usize = 6;
 /// The cost of a zero. Other costs, and their sums along paths, stay far below half of it.
 const ABSENT: i32 = 1 << 29;
 /// The owner of a column that has none, and the column before the first of a path.
@@ -15,27 +18,35 @@ const NONE: i32 = -1;
 /// More sweeps would let scales drift apart along a band, until entries of the inverse underflow.
 const BALANCING_SWEEPS: usize = 2;
 
-/// The power of two that brings the larger part of a finite `value` between 1 and 2.
-pub(super) fn cost<T: Scalar>(value: T) -> i32 {
+/// The layout of an `f64`.
+const BIAS: i32 = f64::MAX_EXP - 1;
+const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+
+/// The power of two that brings the larger part of `value` between 1 and 2, if it is finite.
+#[inline(always)]
+pub(super) fn cost<T: Scalar>(value: T) -> Option<i32> {
     let (re, im) = value.parts();
-    let (mantissa, exponent, _) = num_traits::Float::integer_decode(re.abs().max(im.abs()));
-    if value.is_zero() { ABSENT } else { -(i32::from(exponent) + mantissa.ilog2() as i32) }
+    let bits = re.abs().to_bits().max(im.abs().to_bits());
+    let biased = (bits >> FRACTION_BITS) as i32;
+    if (1..=2 * BIAS).contains(&biased) {
+        return Some(BIAS - biased);
+    }
+    let subnormal =
+        bits.checked_ilog2().map(|leading| BIAS - 1 + (FRACTION_BITS - leading.min(FRACTION_BITS)) as i32);
+    (biased == 0).then_some(subnormal.unwrap_or(ABSENT))
 }
 
 /// `value * 2^exponent`, where the power itself may be out of range.
 #[inline(always)]
-pub(super) fn scaled<T: Scalar, U: Scalar>(value: T, exponent: i32) -> U {
-    const BIAS: i32 = f64::MAX_EXP - 1;
-    let power = |exponent: i32| f64::from_bits(((exponent + BIAS) as u64) << (f64::MANTISSA_DIGITS - 1));
+pub(super) fn scaled<T: Scalar, U: Scalar>(value: T, mut exponent: i32) -> U {
+    let power = |exponent: i32| f64::from_bits(((exponent + BIAS) as u64) << FRACTION_BITS);
     let (mut re, mut im) = value.parts();
-    let mut rest = exponent;
-    loop {
-        let step = rest.clamp(1 - BIAS, BIAS);
-        (re, im, rest) = (re * power(step), im * power(step), rest - step);
-        if rest == 0 {
-            return U::from_parts(re, im);
-        }
+    while !(1 - BIAS..=BIAS).contains(&exponent) {
+        std::hint::cold_path();
+        let step = exponent.clamp(1 - BIAS, BIAS);
+        (re, im, exponent) = (re * power(step), im * power(step), exponent - step);
     }
+    U::from_parts(re * power(exponent), im * power(exponent))
 }
 
 /// Entry (i, j) is to be multiplied by 2^(rows[i] + columns[j]).
@@ -44,13 +55,26 @@ pub(super) struct Scaling<'a> {
     pub columns: &'a mut [i32],
 }
 
-impl<'a> Scaling<'a> {
-    /// The scaling for the row-major [`cost`]s of a matrix, or `None` if its zeros alone make it
-    /// singular. `digits` is the precision of the arithmetic, in bits.
-    pub fn new(costs: &[i32], tables: [&'a mut [i32]; 6], digits: i32) -> Option<Self> {
+/// A kernel that finds a matrix's scaling, or `None` if its zeros alone make it singular.
+pub(super) struct FindScaling<'a, 'b> {
+    /// The [`cost`] of each entry, row-major.
+    pub costs: &'b [i32],
+    /// Room for an integer a row in each.
+    pub tables: [&'a mut [i32]; SCALING_TABLES],
+    /// The precision of the arithmetic, in bits.
+    pub digits: i32,
+}
+
+impl<'a> WithSimd for FindScaling<'a, '_> {
+    type Output = Option<Scaling<'a>>;
+
+    /// The loops are plain, for the compiler to vectorise.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> Self::Output {
+        let Self { costs, tables, digits } = self;
         let [rows, columns, owners, distances, previous, settled] = tables;
         let (mut scaling, mut other) =
-            (Self { rows, columns }, Scaling { rows: distances, columns: previous });
+            (Scaling { rows, columns }, Scaling { rows: distances, columns: previous });
         // Many scalings solve the problem, and the search stops at the nearest. So start from rows
         // or from columns, whichever bounds the determinant better: that side was the scaled one.
         scaling.columns.fill(0);
@@ -73,38 +97,44 @@ impl<'a> Scaling<'a> {
         }
         Some(scaling)
     }
+}
 
+impl Scaling<'_> {
     /// The scaled determinant is the matrix's times two to this power.
     pub fn exponent(&self) -> i64 {
         self.rows.iter().chain(&*self.columns).map(|&exponent| i64::from(exponent)).sum()
     }
 
     /// By how many bits each scaled entry of a row lies below 1.
+    #[inline(always)]
     fn slacks(&self, costs: &[i32], row: usize) -> impl Iterator<Item = i32> {
         let (n, own) = (self.rows.len(), self.rows[row]);
         costs[row * n..][..n].iter().zip(&*self.columns).map(move |(cost, column)| cost - own - column)
     }
 
     /// Brings the largest entry of each row to 1.
+    #[inline(always)]
     fn fit_rows(&mut self, costs: &[i32]) -> Option<()> {
         for row in 0..self.rows.len() {
             self.rows[row] = 0;
-            self.rows[row] = self.slacks(costs, row).min().filter(|&slack| is_present(slack))?;
+            self.rows[row] = present(self.slacks(costs, row).fold(ABSENT, i32::min))?;
         }
         Some(())
     }
 
     /// Brings the largest entry of each column to 1.
+    #[inline(always)]
     fn fit_columns(&mut self, costs: &[i32]) -> Option<()> {
         self.columns.fill(ABSENT);
         for (costs, row) in costs.chunks_exact(self.rows.len()).zip(&*self.rows) {
             self.columns.iter_mut().zip(costs).for_each(|(least, cost)| *least = (cost - row).min(*least));
         }
-        self.columns.iter().all(|&slack| is_present(slack)).then_some(())
+        self.columns.iter().try_for_each(|&slack| present(slack).map(drop))
     }
 
     /// Evens out the other entries of each assigned entry's row and column. Otherwise a negligible
     /// one can end up as large as the assigned one, and be taken as a pivot.
+    #[inline(always)]
     fn balance(&mut self, costs: &[i32], owners: &[i32], digits: i32) {
         let n = owners.len();
         for (column, &owner) in owners.iter().enumerate() {
@@ -118,11 +148,14 @@ impl<'a> Scaling<'a> {
     }
 }
 
-fn is_present(slack: i32) -> bool {
-    slack < ABSENT / 2
+/// `None` for the slack of a zero.
+#[inline(always)]
+fn present(slack: i32) -> Option<i32> {
+    (slack < ABSENT / 2).then_some(slack)
 }
 
 /// The least of `limit` and the slacks other than that at `skipped`.
+#[inline(always)]
 fn least_other(slacks: impl Iterator<Item = i32>, skipped: usize, limit: i32) -> i32 {
     let mut least = limit;
     for (_, slack) in slacks.enumerate().filter(|&(index, _)| index != skipped) {
@@ -146,6 +179,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    #[inline(always)]
     fn assign(&mut self, row: usize, costs: &[i32], scaling: &mut Scaling<'_>) -> Option<()> {
         let (mut column, length) = self.nearest_free_column(row, costs, scaling)?;
         scaling.rows[row] += length;
@@ -163,6 +197,7 @@ impl Search<'_> {
     }
 
     /// Dijkstra's search. It returns the column and its distance.
+    #[inline(always)]
     fn nearest_free_column(
         &mut self,
         row: usize,
@@ -186,9 +221,9 @@ impl Search<'_> {
                         if settled == 1 { i32::MAX } else { 2 * distance + i32::from(owner != NONE) }
                     },
                 );
-            let best = ranks.clone().min()?;
+            let best = ranks.clone().fold(i32::MAX, i32::min);
             let column = ranks.position(|rank| rank == best)?;
-            length = Some(best / 2).filter(|&length| is_present(length))?;
+            length = present(best / 2)?;
             let Ok(owner) = usize::try_from(self.owners[column]) else { return Some((column, length)) };
             self.settled[column] = 1;
             (row, from) = (owner, column as i32);

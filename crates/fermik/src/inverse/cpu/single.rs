@@ -13,8 +13,8 @@ use super::determinant::{Determinant, square};
 use super::item::Item;
 use super::limits::{Limits, RowSquares};
 use super::pack;
-use super::scaling::{Scaling, cost, scaled};
-use super::work::{SCALING_TABLES, Work};
+use super::scaling::{FindScaling, SCALING_TABLES, Scaling, cost, scaled};
+use super::work::Work;
 use crate::{Result, Scalar, Status};
 
 /// The determinant if all went well, and then the working copy holds any inverse that was asked for.
@@ -67,18 +67,14 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
             return Ok(Some(determinant));
         }
         let inverse_square = self.blocked.divide()?;
-        let regular = limits.bounds_products(rows, inverse_square)
-            || (inverse_square.sqrt() < T::Real::max_value().cast()
-                && self.products(|_, _| 0) <= limits.products);
+        let regular = inverse_square.sqrt() < T::Real::max_value().cast()
+            && self.products(rows, inverse_square, |_, _| 0) <= limits.products;
         Ok(regular.then_some(determinant))
     }
 
     #[cold]
     fn with_scaling(&mut self) -> Result<Verdict<W>> {
         let (item, work, n) = (self.item, self.work, self.work.n);
-        if !(0..n).all(|row| item.input_row(row).all(is_finite)) {
-            return Ok(Err(Status::NotFinite));
-        }
         // SAFETY: the strips are free until the matrix is loaded, and take at least as much room as
         // the costs. Nothing else uses the tables.
         let (costs, tables) = unsafe {
@@ -87,21 +83,24 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
             (slice::from_raw_parts_mut(work.strips.cast::<i32>(), n * n), tables)
         };
         for (row, costs) in costs.chunks_exact_mut(n).enumerate() {
-            costs.iter_mut().zip(item.input_row(row)).for_each(|(slot, value)| *slot = cost(value));
+            for (slot, value) in costs.iter_mut().zip(item.input_row(row)) {
+                let Some(cost) = cost(value) else { return Ok(Err(Status::NotFinite)) };
+                *slot = cost;
+            }
         }
-        let Some(scaling) = Scaling::new(costs, tables, cost(W::Real::epsilon())) else {
+        let digits = -W::Real::epsilon().cast::<f64>().log2() as i32;
+        let Some(scaling) = self.blocked.level.dispatch(FindScaling { costs, tables, digits }) else {
             return Ok(Err(Status::Singular));
         };
-        let exponent = |row: usize, column: usize| scaling.rows[row] + scaling.columns[column];
         let invert = item.job.output.is_some();
-        let (rows, mut determinant) = self.eliminate_scaled(&exponent, invert)?;
+        let (rows, mut determinant) = self.eliminate_scaled(&scaling, invert)?;
         if invert || !self.limits.trusts(rows, &determinant) {
             if !invert {
                 // Only the inverse tells whether a small pivot means that the matrix is singular.
-                self.eliminate_scaled(&exponent, true)?;
+                self.eliminate_scaled(&scaling, true)?;
             }
-            self.blocked.divide()?;
-            let products = self.products(exponent);
+            let inverse_square = self.blocked.divide()?;
+            let products = self.products(rows, inverse_square, |i, j| scaling.rows[i] + scaling.columns[j]);
             if !products.is_finite() && !self.limits.has_small_pivot(rows, &determinant) {
                 return Ok(Err(Status::NotFinite));
             }
@@ -110,35 +109,39 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
             }
         }
         determinant.logabsdet -= scaling.exponent() as f64 * LN_2;
-        Ok(if !invert || self.unscale(exponent) { Ok(determinant) } else { Err(Status::NotFinite) })
+        Ok(if !invert || self.unscale(&scaling) { Ok(determinant) } else { Err(Status::NotFinite) })
     }
 
     fn eliminate_scaled(
         &mut self,
-        exponent: &(impl Fn(usize, usize) -> i32 + Sync),
+        scaling: &Scaling<'_>,
         invert: bool,
     ) -> Result<(RowSquares, Determinant<W>)> {
         let (item, work) = (self.item, self.work);
         let squares = self.blocked.load(&|rows| {
             for row in rows {
-                for (column, value) in item.input_row(row).enumerate() {
+                let (work, own) = (work, scaling.rows[row]);
+                for (column, (value, exponent)) in item.input_row(row).zip(&*scaling.columns).enumerate() {
                     // SAFETY: the promise of `solve`; each task has its own rows.
-                    unsafe { work.set(row, column, scaled(value, exponent(row, column))) };
+                    unsafe { work.set(row, column, scaled(value, own + exponent)) };
                 }
             }
         })?;
         Ok((RowSquares::new(squares), self.blocked.eliminate(invert)?))
     }
 
-    /// The sum of |A_ij X_ji|², where A is the input as it was scaled.
-    fn products(&self, exponent: impl Fn(usize, usize) -> i32) -> f64 {
-        let mut sum = 0.0;
-        for step in 0..self.work.n {
-            // SAFETY: `order` is a permutation. Following it reads the working copy in order.
-            let i = unsafe { *self.work.order.add(step) };
-            for (j, value) in self.item.input_row(i).enumerate() {
-                // SAFETY: the indices lie within the order.
-                let inverse = unsafe { pack::read::<W>(self.inverse_at(j, i), Work::<W>::WIDTH) };
+    /// The sum of |A_ij X_ji|², where A is the input as it was scaled, or a bound if that is enough.
+    fn products(&self, rows: RowSquares, inverse_square: f64, exponent: impl Fn(usize, usize) -> i32) -> f64 {
+        let bound = rows.bound_products(inverse_square);
+        if bound <= self.limits.products {
+            return bound;
+        }
+        let (mut sum, [row_offsets, column_offsets]) = (0.0, offsets(&self.work));
+        for (i, &column) in column_offsets.iter().enumerate() {
+            for (j, (value, &row)) in self.item.input_row(i).zip(row_offsets).enumerate() {
+                // SAFETY: the offsets lead to an entry.
+                let inverse =
+                    unsafe { pack::read::<W>(self.work.strips.add(row + column), Work::<W>::WIDTH) };
                 sum += square(scaled::<T, W::Wide>(value, exponent(i, j)) * inverse.cast());
             }
         }
@@ -146,25 +149,22 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
     }
 
     /// Turns the inverse of the scaled matrix into the input's, and says whether that fits in `T`.
-    fn unscale(&self, exponent: impl Fn(usize, usize) -> i32) -> bool {
-        let mut fits = true;
-        for i in 0..self.work.n {
-            for j in 0..self.work.n {
-                // SAFETY: the indices lie within the order.
+    fn unscale(&self, scaling: &Scaling<'_>) -> bool {
+        let (mut fits, strips, [row_offsets, column_offsets]) = (true, self.work.strips, offsets(&self.work));
+        // The inverse's rows take the scales of the matrix's columns, and the other way round.
+        for (&row, &row_exponent) in row_offsets.iter().zip(&*scaling.columns) {
+            for (&column, &column_exponent) in column_offsets.iter().zip(&*scaling.rows) {
+                // SAFETY: the offsets lead to an entry.
                 unsafe {
-                    let at = self.inverse_at(i, j);
-                    let value: W = scaled(pack::read::<W>(at, Work::<W>::WIDTH), exponent(j, i));
+                    let at = strips.add(row + column);
+                    let value: W =
+                        scaled(pack::read::<W>(at, Work::<W>::WIDTH), row_exponent + column_exponent);
                     fits &= is_finite(value.cast::<T>());
                     pack::write(at, Work::<W>::WIDTH, value);
                 }
             }
         }
         fits
-    }
-
-    fn inverse_at(&self, row: usize, column: usize) -> *mut W::Real {
-        let [rows, columns] = offsets(&self.work);
-        self.work.strips.wrapping_add(rows[row] + columns[column])
     }
 
     fn store(&mut self) -> Result<()> {

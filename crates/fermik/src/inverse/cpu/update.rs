@@ -132,9 +132,7 @@ impl<W: Scalar, S: Simd> Tiles<W, S> {
                 let column = self.multipliers.add(step * self.height * parts::<W>());
                 for index in 0..ROWS {
                     let multiplier = Pack::splat(self.simd, pack::read(column.add(rows[index]), self.height));
-                    for vector in 0..VECTORS {
-                        sums[index][vector] = multiplier.neg_mul_add(pivot_row[vector], sums[index][vector]);
-                    }
+                    sums[index] = Pack::subtract(sums[index], multiplier, pivot_row);
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::pack::{self, parts};
+use super::scaling::SCALING_TABLES;
 use crate::device::Scratch;
 use crate::device::simd::CACHE_LINE;
 use crate::{Result, Scalar};
@@ -11,8 +12,6 @@ use crate::{Result, Scalar};
 pub(super) const STRIP_BYTES: usize = 4 * CACHE_LINE;
 /// The most steps that are applied together.
 pub(super) const MAX_BLOCK: usize = 64;
-/// The integers a row that scaling needs.
-pub(super) const SCALING_TABLES: usize = 6;
 
 /// Pointers into one thread's scratch memory, for matrices of order `n`.
 ///
