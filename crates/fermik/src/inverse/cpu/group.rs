@@ -8,8 +8,8 @@ use super::item::Item;
 use super::lanes;
 use super::limits::{Limits, RowSquares};
 use super::pack::{self, Keys, Pack, parts};
-use crate::device::simd::{CACHE_LINE, Simd, Vector, WithSimd};
-use crate::inverse::job::Job;
+use crate::device::simd::{CACHE_LINE, Simd, Vector, WithSimd, prefetch};
+use crate::inverse::job::{Job, Matrices};
 use crate::{Scalar, SimdLevel};
 
 /// The most lanes that a vector has.
@@ -163,6 +163,35 @@ impl<W: Scalar> Group<W> {
     }
 }
 
+/// Matrices that will be needed soon. Fetching them bit by bit during an elimination hides the
+/// memory's latency.
+pub(super) struct Upcoming {
+    next: *const u8,
+    end: *const u8,
+}
+
+impl Upcoming {
+    /// A group's worth from `first` on, or nothing if the matrices do not lie close together.
+    #[inline(always)]
+    fn new<T: Copy, W: Scalar>(group: Group<W>, matrices: Option<Matrices<T>>, first: usize) -> Self {
+        let close =
+            |matrices: &Matrices<T>| (1..=2 * (group.n * group.n) as isize).contains(&matrices.stride);
+        let [next, end] = [first, first + group.lanes].map(|index| match matrices.filter(close) {
+            Some(matrices) => matrices.first.wrapping_offset(index as isize * matrices.stride).cast(),
+            None => std::ptr::null_mut::<u8>(),
+        });
+        Self { next, end }
+    }
+
+    #[inline(always)]
+    pub fn fetch_line(&mut self) {
+        if self.next < self.end {
+            prefetch(self.next);
+            self.next = self.next.wrapping_add(CACHE_LINE);
+        }
+    }
+}
+
 struct LaneCount<W>(PhantomData<W>);
 
 impl<W: Scalar> WithSimd for LaneCount<W> {
@@ -189,10 +218,14 @@ impl<T: Scalar, W: Scalar> WithSimd for Solve<'_, T, W> {
         // The same number of lanes, but now a constant.
         let group = Group { lanes: Pack::<W, S>::LANES, ..self.group };
         let (mut doubtful, mut offsets) = (0, [[0; MAX_ORDER]; 2]);
+        let upcoming = [
+            Upcoming::new(group, Some(self.job.input), self.items.end),
+            Upcoming::new(group, self.job.output.filter(|_| !self.job.in_place), self.items.start),
+        ];
         // SAFETY: the promise of `Group::solve`.
         unsafe {
             group.load(simd, self.job, &self.items);
-            lanes::eliminate(simd, group, self.job.output.is_some());
+            lanes::eliminate(simd, group, self.job.output.is_some(), upcoming);
             for (lane, index) in self.items.enumerate() {
                 let ordinary = group.finish(lane, Item::new(self.job, index), self.limits, &mut offsets);
                 doubtful |= u32::from(!ordinary) << lane;

@@ -3,7 +3,7 @@
 //! The steps are those of the blocked kernels, in blocks of two, and round alike. So a matrix gives
 //! the same bits here as alone, and any that raises a doubt can be left to [`super::single`].
 
-use super::group::{Group, MAX_LANES, Table};
+use super::group::{Group, MAX_LANES, Table, Upcoming};
 use super::pack::{Keys, Pack, from_bits, parts};
 use crate::Scalar;
 use crate::device::simd::{Simd, Vector};
@@ -14,8 +14,13 @@ use crate::device::simd::{Simd, Vector};
 /// # Safety
 /// The group must have the lanes of `simd`.
 #[inline(always)]
-pub(super) unsafe fn eliminate<W: Scalar, S: Simd>(simd: S, group: Group<W>, invert: bool) {
-    let (n, kernel) = (group.n, Kernel { simd, group, keys: Keys::new(group.n) });
+pub(super) unsafe fn eliminate<W: Scalar, S: Simd>(
+    simd: S,
+    group: Group<W>,
+    invert: bool,
+    upcoming: [Upcoming; 2],
+) {
+    let (n, mut kernel) = (group.n, Kernel { simd, group, keys: Keys::new(group.n), upcoming });
     // SAFETY: the caller's promise; every index is below the order.
     unsafe {
         for row in 0..n {
@@ -56,6 +61,7 @@ struct Kernel<W: Scalar, S: Simd> {
     simd: S,
     group: Group<W>,
     keys: Keys,
+    upcoming: [Upcoming; 2],
 }
 
 impl<W: Scalar, S: Simd> Kernel<W, S> {
@@ -139,7 +145,7 @@ impl<W: Scalar, S: Simd> Kernel<W, S> {
 
     /// Applies the steps to the columns from `column` on, as many at a time as registers allow.
     #[inline(always)]
-    unsafe fn update_from(&self, first: &Step<W::Real>, second: Second<'_, W, S>, mut column: usize) {
+    unsafe fn update_from(&mut self, first: &Step<W::Real>, second: Second<'_, W, S>, mut column: usize) {
         let n = self.group.n;
         // SAFETY: the columns lie within the group.
         unsafe {
@@ -159,7 +165,12 @@ impl<W: Scalar, S: Simd> Kernel<W, S> {
 
     /// Applies the steps to `N` columns from `column` on, by the formulas of [`super::update`].
     #[inline(always)]
-    unsafe fn update<const N: usize>(&self, first: &Step<W::Real>, second: Second<'_, W, S>, column: usize) {
+    unsafe fn update<const N: usize>(
+        &mut self,
+        first: &Step<W::Real>,
+        second: Second<'_, W, S>,
+        column: usize,
+    ) {
         // SAFETY: the packs lie within the group.
         unsafe {
             let first_row = self.pivot_row::<N>(first, column);
@@ -168,6 +179,7 @@ impl<W: Scalar, S: Simd> Kernel<W, S> {
                 second_row = Pack::subtract(self.pivot_row(second, column), link, first_row);
             }
             for row in 0..self.group.n {
+                self.upcoming.iter_mut().for_each(Upcoming::fetch_line);
                 let (start, mut sums) = (self.group.at(row, column), first_row);
                 for (index, sum) in sums.iter_mut().enumerate() {
                     *sum = self.load(start.add(index * Self::PACK));

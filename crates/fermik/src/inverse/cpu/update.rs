@@ -15,11 +15,13 @@ use std::ops::Range;
 
 use super::pack::{self, Pack, parts};
 use super::work::{MAX_BLOCK, STRIP_BYTES, Work};
-use crate::device::simd::{Simd, WithSimd};
+use crate::device::simd::{CACHE_LINE, Simd, WithSimd, prefetch};
 use crate::{Scalar, SimdLevel};
 
 /// The rows of a tile. Its sums take three quarters of the registers.
 const TILE_ROWS: usize = 6;
+/// How far ahead rows are fetched, in matrices too large for the cache.
+const PREFETCH_ROWS: usize = 3 * TILE_ROWS;
 
 /// # Safety
 /// `steps` must be factored and lie in one block, `columns` must be whole lines that no other
@@ -106,10 +108,22 @@ impl<W: Scalar, S: Simd> Tiles<W, S> {
                 for (index, row) in tile.iter_mut().enumerate() {
                     *row = rows[(first + index).min(rows.len() - 1)];
                 }
+                if order.len() == MAX_BLOCK {
+                    self.prefetch(rows.iter().skip(first + PREFETCH_ROWS).take(TILE_ROWS));
+                }
                 let sums = self.reduced::<TILE_ROWS, VECTORS>(tile, order.len());
                 for index in 0..TILE_ROWS {
                     Self::store(sums[index], self.entries, tile[index]);
                 }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch<'a>(&self, rows: impl Iterator<Item = &'a usize>) {
+        for &row in rows {
+            for line in 0..STRIP_BYTES / CACHE_LINE {
+                prefetch(Self::at(self.entries, row, 0).wrapping_byte_add(line * CACHE_LINE));
             }
         }
     }
