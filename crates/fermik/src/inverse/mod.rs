@@ -107,7 +107,8 @@ pub fn inverse_in_place<T: Scalar>(
     unsafe { run_strided(context, a, Some(a), determinants, options) }
 }
 
-/// The determinants of the matrices `a`, at a third of the work of their inverses.
+/// The determinants of the matrices `a`, at a third of the work of their inverses. Only a matrix
+/// with a very small pivot is inverted, to tell whether it is singular.
 ///
 /// It does not wait, and a failed matrix is no error: see [`Determinants`]. Single precision is
 /// computed in double if `widen` is set.

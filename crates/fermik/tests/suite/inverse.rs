@@ -46,13 +46,13 @@ fn every_complex_order_to_200_matches_the_reference(context: &mut Context) {
 }
 
 fn large_real_orders_match_the_reference(context: &mut Context) {
-    for n in [255, 256, 257, 383, 384, 385, 511, 512, 513, 639, 640, 767, 768, 769, 1000, 1031] {
+    for n in [255, 256, 257, 383, 384, 385, 399, 400, 511, 512, 513, 767, 768, 769, 1025, 1100] {
         match_reference::<f32>(context, n);
     }
 }
 
 fn large_complex_orders_match_the_reference(context: &mut Context) {
-    for n in [255, 256, 383, 385, 512, 513, 769, 1025] {
+    for n in [255, 256, 383, 385, 513, 769, 1101] {
         match_reference::<Complex32>(context, n);
     }
 }
@@ -145,7 +145,7 @@ fn widening_gives_the_rounded_double_result(context: &mut Context) {
         let a = Random(7).matrix::<T>(n);
         let (exact, expected) = invert(context, &[a.cast::<T::Wide>()], unchecked(true)).remove(0);
         let [widened, single] =
-            [true, false].map(|widen| invert(context, &[a.clone()], unchecked(widen)).remove(0));
+            [true, false].map(|widen| invert(context, std::slice::from_ref(&a), unchecked(widen)).remove(0));
         let error = |x: &Matrix<T>| distance(&x.cast().entries, &exact.entries) / norm(&exact.entries);
         assert!(error(&widened.0) <= epsilon::<T>() / 2.0 && error(&single.0) > error(&widened.0));
         assert!((widened.1.determinant.log - expected.determinant.log).abs() < 1e-11);

@@ -198,7 +198,7 @@ fn thread_count_does_not_matter(context: &mut Context) {
         assert_eq!((one.reports, one_alone), (many.reports, many_alone));
         assert!(one.inverses.iter().zip(&many.inverses).all(|(a, b)| same_bits(&a.entries, &b.entries)));
     }
-    for (n, count) in [(8, 3001), (64, 50), (257, 5), (769, 2)] {
+    for (n, count) in [(8, 3001), (64, 50), (385, 4), (769, 2)] {
         check::<f64>(context, n, count);
         check::<fermik::Complex32>(context, n, count);
     }

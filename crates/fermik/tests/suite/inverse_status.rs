@@ -1,6 +1,6 @@
 //! Inverses of singular, non-finite and badly scaled matrices.
 
-use fermik::{Complex32, Complex64, Context, Determinants, Error, InverseOptions, Scalar, Status};
+use fermik::{Complex32, Complex64, Context, Determinants, Device, Error, InverseOptions, Scalar, Status};
 
 use crate::harness::{Suite, add};
 use crate::inverse_matrix::*;
@@ -22,6 +22,7 @@ pub fn register(suite: &mut Suite) {
         results_that_overflow_are_not_finite
     );
     add!(suite.each_device, &[], checks_name_the_first_failure, large_single_precision_rank_is_told);
+    add!(suite.once, &[], long_bands_scaled_on_both_sides_come_out_right_on_the_cpu);
 }
 
 fn failed_items_are_marked_and_the_others_complete(context: &mut Context) {
@@ -186,15 +187,32 @@ fn scaled_rows_and_columns_come_out_right(context: &mut Context) {
     ORDERS.into_iter().for_each(|n| each_type!(check(context, n)));
 }
 
+/// A diagonally dominant tridiagonal matrix with its rows shuffled.
+fn band<T: Scalar>(random: &mut Random, n: usize) -> Matrix<T> {
+    let (noise, order) = (random.matrix::<T>(n), random.permutation(n));
+    Matrix::from_fn(n, |i, j| match order[i].abs_diff(j) {
+        0 => noise.at(i, j) + real(5.0),
+        1 => noise.at(i, j),
+        _ => T::zero(),
+    })
+}
+
+/// Many scalings even out such a matrix, and in most of them the largest pivots are poor ones.
+fn long_bands_scaled_on_both_sides_come_out_right_on_the_cpu() {
+    fn check<T: Scalar>(context: &mut Context, n: usize) {
+        let mut random = Random(n as u64);
+        let [rows, columns]: [Vec<_>; 2] =
+            [(); 2].map(|()| (0..n).map(|_| huge::<T>().powf(random.uniform())).collect());
+        check_scaled(context, "both sides of a band", &band::<T>(&mut random, n), &rows, &columns);
+    }
+    let context = &mut Context::new(Device::Cpu).unwrap();
+    [64, 170].into_iter().for_each(|n| each_type!(check(context, n)));
+}
+
 fn scaled_sparse_matrices_come_out_right(context: &mut Context) {
     fn check<T: Scalar>(context: &mut Context, n: usize) {
         let mut random = Random(n as u64);
-        let (noise, order, ones) = (random.matrix::<T>(n), random.permutation(n), vec![1.0; n]);
-        let band = Matrix::from_fn(n, |i, j| match order[i].abs_diff(j) {
-            0 => noise.at(i, j) + real(5.0),
-            1 => noise.at(i, j),
-            _ => T::zero(),
-        });
+        let (band, ones) = (band::<T>(&mut random, n), vec![1.0; n]);
         let scales = extreme_scales::<T>(&mut random, n);
         check_scaled(context, "rows of a band", &band, &scales, &ones);
         check_scaled(context, "columns of a band", &band, &ones, &scales);

@@ -5,10 +5,11 @@
 //! later columns and unused rows, which is LU factorisation.
 
 use std::ops::Range;
-use std::slice;
+use std::{ptr, slice};
 
 use super::determinant::Determinant;
 use super::pack::{Keys, Pack, parts};
+use super::rounds::run_rounds;
 use super::work::Work;
 use super::{panel, update};
 use crate::device::simd::{Simd, Vector, WithSimd};
@@ -54,42 +55,42 @@ impl<W: Scalar> Blocked<'_, W> {
         Ok(self.squares())
     }
 
-    /// Eliminates the matrix. With `invert`, [`Self::divide`] then completes the inverse.
-    pub fn eliminate(&mut self, invert: bool) -> Result<Determinant<W>> {
-        let (level, work, n) = (self.level, self.work, self.work.n);
-        let block_at = |first: usize| first..n.min(first + work.block);
-        // SAFETY: the tables have room for the padded order. The tasks of a team take disjoint
+    /// Eliminates the matrix. With `invert`, [`Self::divide`] then completes the inverse. For
+    /// `preferred`, see [`Work::preferred`].
+    pub fn eliminate(&mut self, invert: bool, preferred: Option<&[i32]>) -> Result<Determinant<W>> {
+        let (level, mut work, n) = (self.level, self.work, self.work.n);
+        if let Some(rows) = preferred {
+            assert!(rows.len() == n && rows.iter().all(|&row| (row as usize) < n));
+            work.preferred = rows.as_ptr();
+        }
+        let elimination = Elimination { level, work, invert };
+        let blocks = n.div_ceil(work.block);
+        // SAFETY: the tables have room for the padded order. The tasks of a round take disjoint
         // columns, and factoring a block changes nothing that applying the one before it reads.
         unsafe {
             start(&work);
-            let mut rows = slice::from_raw_parts(work.active, n);
-            let mut steps = block_at(0);
-            factor_block(level, &work, &steps, rows, invert);
-            while !steps.is_empty() {
-                let next = block_at(steps.end);
-                let first_column = if invert { 0 } else { steps.end };
-                if !invert {
-                    rows = unused_rows(&work, rows.len(), steps.end);
+            elimination.factor_block(0);
+            if let Some(team) = &mut self.team {
+                let width = work.block.max(Work::<W>::WIDTH);
+                let claims = slice::from_raw_parts(work.claims, n.div_ceil(width));
+                let next_task = |block: usize| elimination.steps(block + 1).start / width;
+                run_rounds(team, blocks, claims, &next_task, &|block, task| {
+                    let (mut columns, next) =
+                        (task * width..n.min((task + 1) * width), elimination.steps(block + 1));
+                    // This task runs ahead, so that no thread waits for the next pivots.
+                    if task == next_task(block) {
+                        elimination.apply(block, next.clone());
+                        elimination.factor_block(block + 1);
+                        elimination.apply(block, columns.start..next.start);
+                        columns.start = next.end;
+                    }
+                    elimination.apply(block, columns);
+                })?;
+            } else {
+                for block in 0..blocks {
+                    elimination.apply(block, 0..n);
+                    elimination.factor_block(block + 1);
                 }
-                let apply = |columns| update::apply(level, &work, &steps, rows, columns);
-                if let Some(team) = &mut self.team {
-                    // The first task runs ahead, so that no thread waits for the next pivots.
-                    team.for_each(0..1 + n.div_ceil(Work::<W>::WIDTH), |task, _| {
-                        if let Some(strip) = task.checked_sub(1) {
-                            let (left, right) = (strip * Work::<W>::WIDTH, task * Work::<W>::WIDTH);
-                            apply(left.max(first_column)..right.min(steps.end));
-                            apply(left.max(next.end)..right.min(n));
-                        } else {
-                            apply(next.clone());
-                            factor_block(level, &work, &next, rows, invert);
-                        }
-                        Ok(())
-                    })?;
-                } else {
-                    apply(first_column..n);
-                    factor_block(level, &work, &next, rows, invert);
-                }
-                steps = next;
             }
             let pivots = slice::from_raw_parts(work.pivots, n);
             Ok(Determinant::new(pivots.iter().copied(), *work.exchanges))
@@ -130,54 +131,74 @@ unsafe fn start<W: Scalar>(work: &Work<W>) {
     }
 }
 
-/// Drops the pivot rows of the first `steps` steps from the `count` active rows. The rest stay in
-/// ascending order, in which memory is read fastest.
-unsafe fn unused_rows<W: Scalar>(work: &Work<W>, count: usize, steps: usize) -> &[usize] {
-    let mut kept = 0;
-    // SAFETY: `active` holds `count` rows.
-    unsafe {
-        for index in 0..count {
-            let row = *work.active.add(index);
-            *work.active.add(kept) = row;
-            kept += usize::from(*work.place.add(row) >= steps);
-        }
-        slice::from_raw_parts(work.active, kept)
-    }
-}
-
-unsafe fn factor_block<W: Scalar>(
+/// The operations on blocks of steps. The caller must own the columns that each one changes.
+struct Elimination<W: Scalar> {
     level: SimdLevel,
-    work: &Work<W>,
-    steps: &Range<usize>,
-    rows: &[usize],
+    work: Work<W>,
     invert: bool,
-) {
-    if steps.is_empty() {
-        return;
-    }
-    // SAFETY: the block's columns are up to date, and this thread's alone.
-    unsafe {
-        factor(level, work, steps.clone(), rows);
-        if invert {
-            for first in steps.clone().step_by(Work::<W>::LINE) {
-                clear_line(work, 0..work.n, first);
-            }
-            steps.clone().for_each(|step| work.set(*work.order.add(step), step, W::one()));
-        }
-    }
 }
 
-/// Finds the multipliers of `steps` by halves, which leaves most of the work to the update kernel.
-unsafe fn factor<W: Scalar>(level: SimdLevel, work: &Work<W>, steps: Range<usize>, rows: &[usize]) {
-    // SAFETY: as in `factor_block`; each half starts a line.
-    unsafe {
-        if steps.len() <= Work::<W>::LINE {
-            return panel::factor(level, work, steps);
+impl<W: Scalar> Elimination<W> {
+    /// The steps of a block, and so its columns. Past the last block there are none.
+    fn steps(&self, block: usize) -> Range<usize> {
+        self.work.n.min(block * self.work.block)..self.work.n.min((block + 1) * self.work.block)
+    }
+
+    /// The rows that still matter after `blocks` blocks, in ascending order, which is the fastest to
+    /// read. The shrinking lists of an LU factorisation take turns in two tables.
+    fn active(&self, blocks: usize) -> *mut [usize] {
+        let (blocks, n) = (if self.invert { 0 } else { blocks }, self.work.n);
+        ptr::slice_from_raw_parts_mut(
+            self.work.active.wrapping_add(blocks % 2 * n),
+            n - self.steps(blocks).start,
+        )
+    }
+
+    /// Applies a factored block to those of `columns` that need it.
+    unsafe fn apply(&self, block: usize, columns: Range<usize>) {
+        let steps = self.steps(block);
+        let columns = if self.invert { columns } else { columns.start.max(steps.end)..columns.end };
+        // SAFETY: factoring the block has listed its rows.
+        unsafe { update::apply(self.level, &self.work, &steps, &*self.active(block + 1), columns) }
+    }
+
+    /// Finds the multipliers of a block whose columns are up to date.
+    unsafe fn factor_block(&self, block: usize) {
+        let (work, steps) = (&self.work, self.steps(block));
+        if steps.is_empty() {
+            return;
         }
-        let middle = steps.start + steps.len().next_power_of_two() / 2;
-        factor(level, work, steps.start..middle, rows);
-        update::apply(level, work, &(steps.start..middle), rows, middle..steps.end);
-        factor(level, work, middle..steps.end, rows);
+        // SAFETY: the caller's promise; `order` and `place` are permutations of the rows.
+        unsafe {
+            let rows = &*self.active(block);
+            self.factor(steps.clone(), rows);
+            if self.invert {
+                for first in steps.clone().step_by(Work::<W>::LINE) {
+                    clear_line(work, 0..work.n, first);
+                }
+                steps.for_each(|step| work.set(*work.order.add(step), step, W::one()));
+            } else {
+                let (unused, mut kept) = (self.active(block + 1).cast::<usize>(), 0);
+                for &row in rows {
+                    *unused.add(kept) = row;
+                    kept += usize::from(*work.place.add(row) >= steps.end);
+                }
+            }
+        }
+    }
+
+    /// Works by halves, which leaves most of the flops to the update kernel.
+    unsafe fn factor(&self, steps: Range<usize>, rows: &[usize]) {
+        // SAFETY: as in `factor_block`; each half starts a line.
+        unsafe {
+            if steps.len() <= Work::<W>::LINE {
+                return panel::factor(self.level, &self.work, steps);
+            }
+            let middle = steps.start + steps.len().next_power_of_two() / 2;
+            self.factor(steps.start..middle, rows);
+            update::apply(self.level, &self.work, &(steps.start..middle), rows, middle..steps.end);
+            self.factor(middle..steps.end, rows);
+        }
     }
 }
 

@@ -141,9 +141,9 @@ impl<W: Scalar> Group<W> {
         // SAFETY: the lane lies within the packs, and the offsets within the matrix.
         unsafe {
             let entry = |table, index| self.table(table, index).add(lane);
-            for step in 0..n {
+            for (step, offset) in rows[..n].iter_mut().enumerate() {
                 let row = keys.row(*entry(Table::Keys, step));
-                (rows[step], columns[row]) = (self.offset(row, 0), self.offset(0, step));
+                (*offset, columns[row]) = (self.offset(row, 0), self.offset(0, step));
                 exchanges += (used >> row).count_ones() as usize;
                 used |= 1 << row;
                 squares = squares.with((*entry(Table::RowSquares, step)).cast());

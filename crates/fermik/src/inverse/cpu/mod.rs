@@ -8,6 +8,7 @@ mod lanes;
 mod limits;
 mod pack;
 mod panel;
+mod rounds;
 mod scaling;
 mod single;
 mod update;
@@ -32,8 +33,8 @@ use crate::{Complex32, Complex64, Result, Scalar, SimdLevel, Status};
 const TASK_WORK: usize = 1 << 21;
 /// What a matrix costs besides its n³ multiply-adds, as an addition to n.
 const OVERHEAD_ORDER: usize = 12;
-/// The least order at which threads gain by sharing one matrix.
-const SHARED_ORDER: usize = 256;
+/// Sharing a matrix keeps about one thread busy for each so many columns.
+const COLUMNS_PER_THREAD: usize = 192;
 
 /// # Safety
 /// The job's pointers must be valid on the host.
@@ -69,8 +70,9 @@ unsafe fn run_as<T: Scalar, W: Scalar>(threads: &mut Threads, level: SimdLevel, 
         (0..job.count).for_each(|index| unsafe { Item::new(job, index) }.report(Status::Good, T::one(), 0.0));
         return Ok(());
     }
-    // Large matrices that would leave threads idle in the last round are shared instead.
-    let shared = if job.n >= SHARED_ORDER { job.count % threads.count() } else { 0 };
+    // The matrices of an incomplete last round are shared, if that keeps more threads busy.
+    let last_round = job.count % threads.count();
+    let shared = if last_round < job.n / COLUMNS_PER_THREAD { last_round } else { 0 };
     let dealt = job.count - shared;
     let chunk = (TASK_WORK / (job.n + OVERHEAD_ORDER).saturating_pow(3)).max(1).next_power_of_two();
     let chunks = (0..dealt).step_by(chunk).map(|first| first..dealt.min(first + chunk));

@@ -7,10 +7,14 @@ use std::ops::Range;
 
 use num_traits::Zero;
 
+use super::determinant::square;
 use super::pack::{self, Keys, Pack, parts};
 use super::work::Work;
 use crate::device::simd::{Simd, Vector, WithSimd};
 use crate::{Scalar, SimdLevel};
+
+/// A preferred pivot may be this many times smaller than the largest candidate.
+const PREFERENCE: f64 = 8.0;
 
 /// # Safety
 /// `steps` must be the next steps of the elimination in `work`, and start a line of columns.
@@ -57,7 +61,7 @@ impl<W: Scalar> WithSimd for Panel<'_, W> {
             let column = work.multipliers(step);
             // SAFETY: the promise of `factor`; the columns and tags are padded to whole vectors.
             unsafe {
-                let row = use_row(&work, step, largest_row(simd, &work, column));
+                let row = use_row(&work, step, preferred_row(&work, step, largest_row(simd, &work, column)));
                 let pivot = pack::read::<W>(column.add(row), height);
                 *work.pivots.add(step) = pivot;
                 pack::write(column.add(row), height, W::zero());
@@ -93,6 +97,21 @@ unsafe fn largest_row<W: Scalar, S: Simd>(simd: S, work: &Work<W>, column: *cons
         best = best.max(keys.key(simd, candidates, tags));
     }
     keys.row(best.largest())
+}
+
+/// The step's preferred row if there is one that will do, and otherwise `largest`.
+#[inline(always)]
+unsafe fn preferred_row<W: Scalar>(work: &Work<W>, step: usize, largest: usize) -> usize {
+    if work.preferred.is_null() {
+        return largest;
+    }
+    // SAFETY: `preferred` has a row for each step.
+    unsafe {
+        let row = *work.preferred.add(step) as usize;
+        let size = |row: usize| square(pack::read::<W>(work.multipliers(step).add(row), work.height));
+        let will_do = *work.place.add(row) >= step && PREFERENCE * PREFERENCE * size(row) >= size(largest);
+        if will_do { row } else { largest }
+    }
 }
 
 /// Makes `row` the pivot row of `step`. A column of zeros or NaN can name a used row; the result is

@@ -17,6 +17,8 @@ const ABSENT: i32 = 1 << 29;
 const NONE: i32 = -1;
 /// More sweeps would let scales drift apart along a band, until entries of the inverse underflow.
 const BALANCING_SWEEPS: usize = 2;
+/// The scales of a dense matrix that nobody has scaled differ by less.
+const SEVERE_BITS: i32 = 16;
 
 /// The layout of an `f64`.
 const BIAS: i32 = f64::MAX_EXP - 1;
@@ -55,7 +57,8 @@ pub(super) struct Scaling<'a> {
     pub columns: &'a mut [i32],
 }
 
-/// A kernel that finds a matrix's scaling, or `None` if its zeros alone make it singular.
+/// A kernel that finds a matrix's scaling and the row assigned to each column, or `None` if its zeros
+/// alone make it singular.
 pub(super) struct FindScaling<'a, 'b> {
     /// The [`cost`] of each entry, row-major.
     pub costs: &'b [i32],
@@ -66,7 +69,7 @@ pub(super) struct FindScaling<'a, 'b> {
 }
 
 impl<'a> WithSimd for FindScaling<'a, '_> {
-    type Output = Option<Scaling<'a>>;
+    type Output = Option<(Scaling<'a>, &'a [i32])>;
 
     /// The loops are plain, for the compiler to vectorise.
     #[inline(always)]
@@ -95,7 +98,7 @@ impl<'a> WithSimd for FindScaling<'a, '_> {
         for _ in 0..BALANCING_SWEEPS {
             scaling.balance(costs, search.owners, digits);
         }
-        Some(scaling)
+        Some((scaling, search.owners))
     }
 }
 
@@ -103,6 +106,13 @@ impl Scaling<'_> {
     /// The scaled determinant is the matrix's times two to this power.
     pub fn exponent(&self) -> i64 {
         self.rows.iter().chain(&*self.columns).map(|&exponent| i64::from(exponent)).sum()
+    }
+
+    /// Whether the scales of the rows, or those of the columns, lie far apart.
+    pub fn is_severe(&self) -> bool {
+        [&*self.rows, &*self.columns]
+            .iter()
+            .any(|all| all.iter().any(|one| (one - all[0]).abs() > SEVERE_BITS))
     }
 
     /// By how many bits each scaled entry of a row lies below 1.

@@ -59,7 +59,7 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
             return Ok(None);
         }
         let invert = item.job.output.is_some();
-        let determinant = self.blocked.eliminate(invert)?;
+        let determinant = self.blocked.eliminate(invert, None)?;
         if !limits.trusts(rows, &determinant) {
             return Ok(None);
         }
@@ -89,15 +89,19 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
             }
         }
         let digits = -W::Real::epsilon().cast::<f64>().log2() as i32;
-        let Some(scaling) = self.blocked.level.dispatch(FindScaling { costs, tables, digits }) else {
+        let Some((scaling, assigned)) = self.blocked.level.dispatch(FindScaling { costs, tables, digits })
+        else {
             return Ok(Err(Status::Singular));
         };
+        // A sparse matrix has many such scalings, but the assigned pivots round alike in all of them.
+        // If scales are even, the largest pivots are the more accurate ones.
+        let preferred = scaling.is_severe().then_some(assigned);
         let invert = item.job.output.is_some();
-        let (rows, mut determinant) = self.eliminate_scaled(&scaling, invert)?;
+        let (rows, mut determinant) = self.eliminate_scaled(&scaling, preferred, invert)?;
         if invert || !self.limits.trusts(rows, &determinant) {
             if !invert {
                 // Only the inverse tells whether a small pivot means that the matrix is singular.
-                self.eliminate_scaled(&scaling, true)?;
+                self.eliminate_scaled(&scaling, preferred, true)?;
             }
             let inverse_square = self.blocked.divide()?;
             let products = self.products(rows, inverse_square, |i, j| scaling.rows[i] + scaling.columns[j]);
@@ -115,6 +119,7 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
     fn eliminate_scaled(
         &mut self,
         scaling: &Scaling<'_>,
+        preferred: Option<&[i32]>,
         invert: bool,
     ) -> Result<(RowSquares, Determinant<W>)> {
         let (item, work) = (self.item, self.work);
@@ -127,7 +132,7 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
                 }
             }
         })?;
-        Ok((RowSquares::new(squares), self.blocked.eliminate(invert)?))
+        Ok((RowSquares::new(squares), self.blocked.eliminate(invert, preferred)?))
     }
 
     /// The sum of |A_ij X_ji|², where A is the input as it was scaled, or a bound if that is enough.

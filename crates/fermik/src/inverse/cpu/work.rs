@@ -1,6 +1,7 @@
 //! The working copy of one matrix, and the tables of its elimination.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
 use super::pack::{self, parts};
 use super::scaling::SCALING_TABLES;
@@ -40,11 +41,15 @@ pub(super) struct Work<W: Scalar> {
     pub place: *mut usize,
     /// How many exchanges made `order`.
     pub exchanges: *mut usize,
-    /// The rows that updates must reach.
+    /// Two lists of the rows that updates must reach.
     pub active: *mut usize,
+    /// Which tasks a team's threads have taken.
+    pub claims: *const AtomicUsize,
     /// Entry (i, j) of the inverse lies at `strips + offsets[i] + offsets[n + j]`.
     pub offsets: *mut usize,
     pub scaling: *mut i32,
+    /// For each step, a row to take as the pivot row unless its entry is much smaller; or null.
+    pub preferred: *const i32,
 }
 
 // SAFETY: tasks that share the memory write disjoint rows or columns.
@@ -64,9 +69,9 @@ impl<W: Scalar> Work<W> {
     pub fn new(n: usize, extra: usize, scratch: &mut Scratch) -> Result<(Self, *mut u8)> {
         // Longer blocks pass over the matrix less often, but add work in proportion to block / n.
         let block = match n {
-            ..48 => 8,
-            48..160 => 16,
-            160..640 => 32,
+            ..80 => 8,
+            80..400 => 16,
+            400..1100 => 32,
             _ => MAX_BLOCK,
         }
         .max(Self::LINE);
@@ -75,14 +80,28 @@ impl<W: Scalar> Work<W> {
         let (column, table) = (height * size_of::<W>(), height * size_of::<usize>());
         let matrix = n.div_ceil(Self::WIDTH).saturating_mul(n | 1).saturating_mul(STRIP_BYTES);
         let scaling = SCALING_TABLES * table;
-        let sizes = [matrix, 2 * block * column, column, column, extra, scaling, 2 * table];
-        let total = sizes.into_iter().fold(5 * table, usize::saturating_add);
-        let mut next = scratch.reserve::<u8>(total)?;
-        let mut take = |bytes: usize| {
-            let after = next.wrapping_add(bytes);
-            std::mem::replace(&mut next, after)
-        };
-        let [strips, multipliers, tags, pivots, extra, scaling, offsets] = sizes.map(&mut take);
+        let sizes = [
+            matrix,
+            2 * block * column,
+            column,
+            column,
+            extra,
+            scaling,
+            2 * table,
+            2 * table,
+            table,
+            table,
+            table,
+            table,
+            table,
+        ];
+        let mut next = scratch.reserve::<u8>(sizes.into_iter().fold(0, usize::saturating_add))?;
+        let [strips, multipliers, tags, pivots, extra, scaling, offsets, active, rest @ ..] =
+            sizes.map(|bytes| {
+                let after = next.wrapping_add(bytes);
+                std::mem::replace(&mut next, after)
+            });
+        let [squares, order, place, exchanges, claims] = rest;
         let work = Self {
             n,
             block,
@@ -92,12 +111,14 @@ impl<W: Scalar> Work<W> {
             tags: tags.cast(),
             pivots: pivots.cast(),
             scaling: scaling.cast(),
+            preferred: std::ptr::null(),
             offsets: offsets.cast(),
-            squares: take(table).cast(),
-            order: take(table).cast(),
-            place: take(table).cast(),
-            exchanges: take(table).cast(),
-            active: take(table).cast(),
+            squares: squares.cast(),
+            order: order.cast(),
+            place: place.cast(),
+            exchanges: exchanges.cast(),
+            active: active.cast(),
+            claims: claims.cast(),
         };
         Ok((work, extra))
     }
