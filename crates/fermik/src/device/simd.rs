@@ -16,10 +16,10 @@ pub(crate) const CACHE_LINE: usize = 64;
 
 /// An instruction set that this machine has.
 #[derive(Clone, Copy, Debug)]
-pub struct SimdLevel(Level);
+pub struct SimdLevel(pub(crate) Level);
 
 #[derive(Clone, Copy, Debug)]
-enum Level {
+pub(crate) enum Level {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2(pulp::x86::V3),
@@ -308,3 +308,26 @@ operator!(Mul, mul, mul_lanes);
 operator!(Div, div, div_lanes);
 operator!(BitAnd, bitand, and_lanes);
 operator!(BitOr, bitor, or_lanes);
+
+/// Evaluates `$body` compiled for a [`SimdLevel`], with `$simd` bound to its instruction set.
+macro_rules! with_simd {
+    ($level:expr, |$simd:ident| $body:expr) => {
+        match $level.0 {
+            $crate::device::simd::Level::Portable => {
+                let $simd = pulp::Scalar128b;
+                $body
+            }
+            #[cfg(target_arch = "x86_64")]
+            $crate::device::simd::Level::Avx2($simd) => $simd.vectorize(
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            $crate::device::simd::Level::Avx512($simd) => $simd.vectorize(
+                #[inline(always)]
+                || $body,
+            ),
+        }
+    };
+}
+pub(crate) use with_simd;
