@@ -188,6 +188,8 @@ pub(crate) struct Vector<T: Real, S: Simd> {
 
 impl<T: Real, S: Simd> Vector<T, S> {
     pub const LANES: usize = size_of::<T::Register<S>>() / size_of::<T>();
+    /// The portable level of x86 has no fused instruction, and pulp would call a function a lane.
+    const FUSED: bool = !cfg!(target_arch = "x86_64") || size_of::<T::Register<S>>() > 16;
 
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
@@ -238,12 +240,18 @@ impl<T: Real, S: Simd> Vector<T, S> {
     /// `self * factor + addend`
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        if !Self::FUSED {
+            return self * factor + addend;
+        }
         self.with(T::mul_add_lanes(self.simd, [self.register, factor.register, addend.register]))
     }
 
     /// `minuend - self * factor`
     #[inline(always)]
     pub fn neg_mul_add(self, factor: Self, minuend: Self) -> Self {
+        if !Self::FUSED {
+            return minuend - self * factor;
+        }
         let operands = [self.register, factor.register, minuend.register];
         self.with(T::neg_mul_add_lanes(self.simd, operands))
     }
