@@ -1,1 +1,67 @@
-fn main() {}
+//! The `fermik` program.
+
+mod arguments;
+mod inspect;
+mod sample;
+mod statistics;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use clap::error::ErrorKind;
+use fermik::{Bytes, Context, Result};
+
+/// The exit status for a command line that cannot be parsed.
+const USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        Err(error)
+            if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            error.exit()
+        }
+        Err(error) => {
+            // The first paragraph holds the cause; usage text follows it.
+            let text = error.to_string();
+            let cause: Vec<_> = text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+            eprintln!("{}; see --help", cause.join(" "));
+            return ExitCode::from(USAGE);
+        }
+    };
+    let report = match command {
+        Command::Sample(options) => sample::run(&options),
+        Command::Inspect(system) => inspect::run(&system),
+        Command::Devices => describe_devices(),
+    };
+    let printed = report.map_err(|error| error.to_string()).and_then(|report| {
+        writeln!(std::io::stdout(), "{report}").map_err(|error| format!("cannot write the result: {error}"))
+    });
+    printed.map_or_else(
+        |message| {
+            eprintln!("error: {message}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn describe_devices() -> Result<String> {
+    let describe = |device| {
+        let (context, free) = (Context::new(device)?, Bytes::available(device)?);
+        let details = match context.gpu() {
+            None => format!("{} threads, {}", context.threads(), context.simd()),
+            Some(gpu) => {
+                format!("{}, sm_{}, {} multiprocessors", gpu.name, gpu.architecture, gpu.multiprocessors)
+            }
+        };
+        Result::Ok(format!("{details}, {free} free"))
+    };
+    let line = |device: fermik::Device| {
+        format!("{:8}{}", device.to_string(), describe(device).unwrap_or_else(|error| error.to_string()))
+    };
+    Ok(fermik::devices().into_iter().map(line).collect::<Vec<_>>().join("\n"))
+}

@@ -2,20 +2,33 @@
 
 mod device;
 mod error;
+mod formats;
 mod inverse;
+mod orbitals;
+mod spline;
+mod walkers;
 
 pub use device::{
     Array, Bytes, Complex32, Complex64, Context, Device, Element, GpuInfo, Real, Scalar, SimdLevel, Stream,
     View, ViewMut, default_threads, devices,
 };
 pub use error::{Error, Result, Status};
+pub use formats::OrbitalFile;
 pub use inverse::*;
+pub use orbitals::{FileBand, OrbitalKind, Orbitals, Plan, ReadOptions, Tiling, Twist, TwistGroup};
+pub use spline::{Derivatives, Lattice, TableShape, TableType};
+pub use walkers::{Samples, Walkers};
 
 /// Compiles every CUDA kernel for `architecture` (90 for sm_90), in a few shapes each, and returns
 /// the number of programs. It needs NVRTC but no GPU, so it checks an installation or a change.
 pub fn compile_kernels(architecture: u32) -> Result<usize> {
     let gpu = GpuInfo::typical(architecture);
-    let programs = [inverse::cuda::sample_programs(&gpu)].concat();
+    let programs = [
+        inverse::cuda::sample_programs(&gpu),
+        orbitals::cuda::sample_programs(),
+        walkers::cuda::sample_programs(&gpu),
+    ]
+    .concat();
     for program in &programs {
         program.compile(device::cuda::Target::Cubin(architecture))?;
     }

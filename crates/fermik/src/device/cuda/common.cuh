@@ -17,6 +17,17 @@ template <class R> struct alignas(2 * sizeof(R)) Complex {
     R re, im;
 };
 
+template <class R> DEVICE Complex<R> operator+(Complex<R> a, Complex<R> b) { return {a.re + b.re, a.im + b.im}; }
+template <class R> DEVICE Complex<R> operator-(Complex<R> a, Complex<R> b) { return {a.re - b.re, a.im - b.im}; }
+template <class R> DEVICE Complex<R> operator*(R x, Complex<R> z) { return {x * z.re, x * z.im}; }
+
+// Asks for the line at `address` to be brought into the second-level cache.
+DEVICE void prefetch_line(const void* address) {
+#ifdef __CUDACC_RTC__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 // N neighbouring elements that move as one access.
 template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Pack {
     T at[N];

@@ -1,0 +1,100 @@
+//! The mean of many Markov chains, with an error bar that allows for autocorrelation.
+//!
+//! Each chain is summed in bins of consecutive sweeps. The variance of the total is the sum of the
+//! bins' autocovariances over all lags, pooled over the chains and cut off where a pair of lags
+//! first turns negative (Geyer's initial positive sequence). Chains are independent, so with many of
+//! them one bin each is enough.
+
+/// Bins in all, unless there are more chains or fewer samples.
+const BINS: usize = 4096;
+
+pub struct Series {
+    chains: usize,
+    sweeps: usize,
+    added: usize,
+    /// The sweeps in each bin.
+    lengths: Vec<usize>,
+    /// As [bin][chain].
+    sums: Vec<f64>,
+}
+
+impl Series {
+    pub fn new(chains: usize, sweeps: usize) -> Self {
+        let bins = BINS.div_ceil(chains).min(sweeps);
+        Self { chains, sweeps, added: 0, lengths: vec![0; bins], sums: vec![0.0; bins * chains] }
+    }
+
+    /// Adds one sweep's value for every chain.
+    pub fn add(&mut self, values: &[f64]) {
+        let bin = self.added / self.sweeps.div_ceil(self.lengths.len());
+        self.sums[bin * self.chains..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+        self.lengths[bin] += 1;
+        self.added += 1;
+    }
+
+    fn samples(&self) -> f64 {
+        self.added as f64 * self.chains as f64
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sums.iter().sum::<f64>() / self.samples()
+    }
+
+    /// The standard error of the mean, or `None` if the run is too short to tell.
+    pub fn error(&self) -> Option<f64> {
+        let (mean, bins) = (self.mean(), self.lengths.iter().filter(|&&length| length > 0).count());
+        let deviation = |(index, sum): (usize, &f64)| sum - mean * self.lengths[index / self.chains] as f64;
+        let deviations: Vec<f64> =
+            self.sums[..bins * self.chains].iter().enumerate().map(deviation).collect();
+        let covariance = |lag: usize| {
+            deviations.iter().skip(lag * self.chains).zip(&deviations).map(|(a, b)| a * b).sum::<f64>()
+        };
+        let pairs = (0..bins).step_by(2).map(|lag| covariance(lag) + covariance(lag + 1));
+        let pairs: Vec<f64> = pairs.take_while(|&pair| pair > 0.0).collect();
+        let variance = (2.0 * pairs.iter().sum::<f64>() - covariance(0)).max(covariance(0));
+        // Measuring from the sample's own mean hides the share of the products that were summed.
+        let unreached = bins.saturating_sub(2 * pairs.len().max(1));
+        let products = bins * bins - unreached * (unreached + 1);
+        let hidden = products as f64 / (bins * bins * self.chains) as f64;
+        (hidden < 1.0).then(|| (variance / (1.0 - hidden)).sqrt() / self.samples())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Series;
+
+    /// Chains x' = memory x + noise with variance 1, whose mean is 0.
+    fn simulate(chains: usize, sweeps: usize, memory: f64, state: &mut u64) -> Series {
+        let mut noise = || {
+            *state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            ((*state >> 11) as f64 / (1u64 << 53) as f64 - 0.5) * 12f64.sqrt()
+        };
+        let mut values: Vec<f64> = (0..chains).map(|_| noise()).collect();
+        let mut series = Series::new(chains, sweeps);
+        for _ in 0..sweeps {
+            values.iter_mut().for_each(|x| *x = memory * *x + (1.0 - memory * memory).sqrt() * noise());
+            series.add(&values);
+        }
+        series
+    }
+
+    #[test]
+    fn the_error_bar_matches_the_scatter_of_correlated_runs() {
+        let mut state = 1;
+        for (chains, sweeps, memory) in
+            [(1, 5000, 0.9), (16, 100, 0.8), (4, 30, 0.9), (5000, 3, 0.5), (8, 200, 0.0)]
+        {
+            let runs: Vec<_> = (0..300).map(|_| simulate(chains, sweeps, memory, &mut state)).collect();
+            let scatter: f64 = runs.iter().map(|run| run.mean().powi(2)).sum();
+            let claimed: f64 = runs.iter().map(|run| run.error().unwrap().powi(2)).sum();
+            let ratio = (claimed / scatter).sqrt();
+            assert!((0.85..1.2).contains(&ratio), "{chains} chains of {sweeps}: {ratio}");
+        }
+    }
+
+    #[test]
+    fn one_sample_has_no_error_bar() {
+        assert_eq!(simulate(1, 1, 0.0, &mut 1).error(), None);
+    }
+}

@@ -1,0 +1,115 @@
+//! Checked reads of HDF5 datasets, with errors that name the file and the dataset.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use rust_hdf5::{H5Dataset, H5File};
+
+use crate::{Bytes, Device, Error, Result};
+
+/// Datasets from this many elements on are weighed against the free memory before they are read.
+const LARGE: usize = 1 << 24;
+
+pub(super) struct Reader {
+    path: PathBuf,
+    file: H5File,
+    /// What to tell the user to do about a file that breaks its format.
+    remedy: &'static str,
+}
+
+impl Reader {
+    pub fn open(path: &Path, remedy: &'static str) -> Result<Self> {
+        let fail = |problem| Error::File { path: path.into(), problem };
+        std::fs::File::open(path)
+            .map_err(|error| fail(format!("cannot be opened: {error}; check the path")))?;
+        // Cluster file systems often have no locks, and reading needs none.
+        let file = H5File::options().no_locking().open(path).map_err(|error| {
+            let cause = one_line(error);
+            fail(format!("not an HDF5 file, or cut short ({cause}); check the path, or copy the file again"))
+        })?;
+        Ok(Self { path: path.into(), file, remedy })
+    }
+
+    pub fn error(&self, problem: String) -> Error {
+        Error::File { path: self.path.clone(), problem }
+    }
+
+    pub fn malformed(&self, problem: impl Display) -> Error {
+        self.error(format!("{problem}; {}", self.remedy))
+    }
+
+    fn unreadable(&self, name: &str, error: impl Display) -> Error {
+        let cause = one_line(error);
+        self.error(format!(
+            "/{name} cannot be read ({cause}); if the file is cut short or damaged, copy it again"
+        ))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.file.dataset(name).is_ok()
+    }
+
+    fn dataset(&self, name: &str) -> Result<H5Dataset> {
+        self.file.dataset(name).map_err(|_| self.malformed(format_args!("/{name} is missing")))
+    }
+
+    pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
+        let shape = self.dataset(name)?.shape().map_err(|error| self.unreadable(name, error))?;
+        Ok(shape.into_iter().map(|extent| extent as usize).collect())
+    }
+
+    /// The dataset, if it has this shape. Axes of extent 1 do not count, so a scalar is like `[1]`.
+    fn shaped(&self, name: &str, shape: &[usize]) -> Result<H5Dataset> {
+        let found = self.shape(name)?;
+        if found.iter().filter(|&&extent| extent != 1).ne(shape.iter().filter(|&&extent| extent != 1)) {
+            return Err(self.malformed(format_args!("/{name} has shape {found:?} instead of {shape:?}")));
+        }
+        if Bytes::of::<u8>(shape).0 >= LARGE as f64 {
+            let what = format!("/{name} of {:?}", self.path);
+            Bytes::of::<[f64; 2]>(shape).require(Device::Cpu, &what, self.remedy)?;
+        }
+        self.dataset(name)
+    }
+
+    /// Finite numbers of any floating-point type.
+    pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f64>> {
+        let values = self.shaped(name, shape)?.read_numeric_as::<f64>();
+        let values = self.whole(name, shape, values)?;
+        match values.iter().find(|value| !value.is_finite()) {
+            Some(value) => Err(self.malformed(format_args!("/{name} holds {value}"))),
+            None => Ok(values),
+        }
+    }
+
+    /// Integers of any stored width that fit `T`.
+    pub fn integers<T: TryFrom<i64>>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {
+        let values = self.shaped(name, shape)?.read_numeric_as::<i64>();
+        let convert = |value| {
+            T::try_from(value)
+                .map_err(|_| self.malformed(format_args!("/{name} holds {value}, which is out of range")))
+        };
+        self.whole(name, shape, values)?.into_iter().map(convert).collect()
+    }
+
+    pub fn integer<T: TryFrom<i64>>(&self, name: &str) -> Result<T> {
+        Ok(self.integers(name, &[])?.remove(0))
+    }
+
+    pub fn text(&self, name: &str) -> Result<String> {
+        let strings = self.shaped(name, &[])?.read_strings_lossy();
+        Ok(self.whole(name, &[], strings)?.remove(0))
+    }
+
+    fn whole<T>(&self, name: &str, shape: &[usize], values: rust_hdf5::Result<Vec<T>>) -> Result<Vec<T>> {
+        let values = values.map_err(|error| self.unreadable(name, error))?;
+        if values.len() != shape.iter().product::<usize>() {
+            return Err(self.malformed(format_args!("/{name} holds no data")));
+        }
+        Ok(values)
+    }
+}
+
+/// Library errors can quote bytes of the file.
+fn one_line(error: impl Display) -> String {
+    error.to_string().replace(char::is_control, " ")
+}

@@ -1,0 +1,6 @@
+//! Files on disk. This is the only module that knows HDF5.
+
+mod eshdf;
+mod hdf5;
+
+pub use eshdf::OrbitalFile;

@@ -1,0 +1,149 @@
+//! From plane-wave bands to a table.
+
+use std::array::from_fn;
+use std::f64::consts::TAU;
+
+use faer::Mat;
+use num_traits::{One, Zero};
+
+use super::{Band, OrbitalKind, Orbitals, Tiling};
+use crate::error::require;
+use crate::spline::{FourierSeries, GBox, Table, along_axes};
+use crate::{Complex64, Context, Lattice, Result, TableShape};
+
+/// The largest part of a band's squared norm that a coarse grid may drop.
+const MOST_DROPPED: f64 = 1e-4;
+/// Grids up to this size are even; larger ones have only the factors 2, 3 and 5.
+const SMALL_GRID: usize = 128;
+/// No table with an axis this long fits any memory, so its size need not be rounded.
+const ABSURD_GRID: usize = 1 << 24;
+
+/// The grid that QMCPACK chooses: 4 meshfactor max|G| along each axis, rounded up.
+pub(super) fn grid_for(gvectors: &[[i32; 3]], meshfactor: f64) -> Result<[usize; 3]> {
+    require!(
+        meshfactor > 0.0 && meshfactor.is_finite(),
+        "the meshfactor is {meshfactor}; it must be a positive number, such as 1"
+    );
+    let is_smooth = |points: &usize| {
+        let without = |rest: usize, factor: usize| {
+            std::iter::successors(Some(rest), |rest| (rest % factor == 0).then(|| rest / factor)).last()
+        };
+        [2, 3, 5].into_iter().try_fold(*points, without) == Some(1)
+    };
+    Ok(from_fn(|axis| {
+        let highest = gvectors.iter().map(|g| g[axis].unsigned_abs()).max().unwrap_or(0);
+        match (4.0 * meshfactor * f64::from(highest)).ceil() as usize {
+            points @ ..=SMALL_GRID => points.max(1).next_multiple_of(2),
+            points => (points..=ABSURD_GRID).find(is_smooth).unwrap_or(points),
+        }
+    }))
+}
+
+/// ψ(r) = exp(i k·r) Σ_G C_G exp(2πi G·u).
+pub(super) struct PlaneWaveBand {
+    pub kpoint: [f64; 3],
+    pub coefficients: Vec<Complex64>,
+    pub double: bool,
+    pub closes_shell: bool,
+}
+
+pub(super) struct PlaneWaves<'a> {
+    pub lattice: Lattice,
+    pub tiling: Tiling,
+    pub gvectors: &'a [[i32; 3]],
+    /// In the order in which they are filled.
+    pub bands: Vec<PlaneWaveBand>,
+}
+
+impl PlaneWaves<'_> {
+    /// All the orbitals that the bands give.
+    pub fn tabulate(&self, context: &mut Context, kind: OrbitalKind, shape: TableShape) -> Result<Orbitals> {
+        let gbox = GBox::new(self.gvectors, shape.grid);
+        self.require_resolved(&gbox, shape.grid)?;
+        let mut ranks: Vec<usize> = (0..self.bands.len()).collect();
+        ranks.sort_by_key(|&rank| !self.bands[rank].double);
+
+        let mut functions: Vec<_> =
+            ranks.iter().map(|&rank| (Complex64::one(), &self.bands[rank].coefficients[..])).collect();
+        context.threads.for_each(functions.iter_mut().zip(&ranks), |((phase, _), &rank), _| {
+            *phase = balancing_phase(self.bands[rank].square_sum(&gbox, shape.grid));
+            Ok(())
+        })?;
+        let real_part = kind == OrbitalKind::RealToReal;
+        let shift = self.bands[0].kpoint.map(|k| if real_part { (2.0 * k).round() / 2.0 } else { 0.0 });
+        let series = FourierSeries { gbox: &gbox, shift, functions, real_part };
+        let coefficients = series.interpolate(&mut context.threads, shape)?;
+        let table = Table::new(context, coefficients, self.lattice, shift.map(|k| k != 0.0))?;
+
+        let describe = |&rank: &usize| {
+            let band: &PlaneWaveBand = &self.bands[rank];
+            let PlaneWaveBand { kpoint, double, closes_shell, .. } = *band;
+            Band { kpoint, double, rank, closes_shell, kinetic_energy: self.kinetic_energy(band) }
+        };
+        Orbitals::new(context, table, kind, self.tiling, ranks.iter().map(describe).collect())
+    }
+
+    fn require_resolved(&self, gbox: &GBox, [x, y, z]: [usize; 3]) -> Result<()> {
+        for band in &self.bands {
+            let kept: f64 = gbox.scatter(&band.coefficients).map(|(_, c)| c.norm_sqr()).sum();
+            let dropped = 1.0 - kept / band.coefficients.iter().map(Complex64::norm_sqr).sum::<f64>();
+            require!(
+                dropped <= MOST_DROPPED,
+                "the {x} x {y} x {z} mesh is too coarse: it drops {dropped:.1e} of an orbital's norm, and at \
+                 most {MOST_DROPPED:.0e} may go; use a larger meshfactor, such as 1"
+            );
+        }
+        Ok(())
+    }
+
+    /// Σ_G |C_G|² |k + 2πBG|² / 2, for a band of norm 1.
+    fn kinetic_energy(&self, band: &PlaneWaveBand) -> f64 {
+        let (mut energy, mut norm) = (0.0, 0.0);
+        for (g, c) in self.gvectors.iter().zip(&band.coefficients) {
+            let wave = self.lattice.wave_vector(from_fn(|axis| band.kpoint[axis] + f64::from(g[axis])));
+            energy += c.norm_sqr() * wave.iter().map(|k| k * k).sum::<f64>() / 2.0;
+            norm += c.norm_sqr();
+        }
+        energy / norm
+    }
+}
+
+impl PlaneWaveBand {
+    /// The sum of ψ² over the grid: Σ_GG' C_G C_G' Π_axes Σ_j exp(2πi (2κ + G + G') j / M).
+    fn square_sum(&self, gbox: &GBox, grid: [usize; 3]) -> Complex64 {
+        let matrices = from_fn(|axis| {
+            let (extent, points) = (gbox.extents()[axis], grid[axis] as f64);
+            let grid_sum = |offset: usize| {
+                let cycles = 2.0 * self.kpoint[axis] + (2 * gbox.ranges[axis].start + offset as i64) as f64;
+                let step = Complex64::cis(TAU * cycles / points);
+                (0..grid[axis]).fold(Complex64::zero(), |sum, _| sum * step + 1.0)
+            };
+            let sums: Vec<_> = (0..2 * extent - 1).map(grid_sum).collect();
+            Mat::from_fn(extent, extent, |g, other| sums[g + other])
+        });
+        let mut boxed = vec![Complex64::zero(); gbox.volume()];
+        gbox.scatter(&self.coefficients).for_each(|(place, c)| boxed[place] += c);
+        along_axes(&matrices, &boxed).iter().zip(&boxed).map(|(a, b)| a * b).sum()
+    }
+}
+
+/// QMCPACK's phase z, which gives Re zψ and Im zψ equal norms, from the sum of ψ².
+fn balancing_phase(square_sum: Complex64) -> Complex64 {
+    let x = 2.0 * square_sum.re / square_sum.im;
+    // If the sum is 0, every phase balances.
+    let x = if x.is_nan() { f64::INFINITY } else { x };
+    let re = (0.5 - 1.0 / x.hypot(2.0)).sqrt();
+    let im = (1.0 - re * re).sqrt();
+    Complex64::new(re, if x < 0.0 { im } else { -im })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::grid_for;
+
+    #[test]
+    fn grids_are_even_when_small_and_smooth_when_large() {
+        assert_eq!(grid_for(&[[11, -10, 0]], 1.5).unwrap(), [66, 60, 2]);
+        assert_eq!(grid_for(&[[33, -41, 25]], 1.01).unwrap(), [135, 180, 102]);
+    }
+}

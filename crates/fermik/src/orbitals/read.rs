@@ -1,0 +1,108 @@
+//! Orbitals from an ESHDF file.
+
+use super::plane_waves::{PlaneWaveBand, PlaneWaves, grid_for};
+use super::{FileBand, OrbitalKind, Orbitals, Tiling, Twist};
+use crate::error::require;
+use crate::{Context, Error, OrbitalFile, Result, TableShape, TableType};
+
+/// Which orbitals to take from a file, and how to tabulate them.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadOptions {
+    /// The supercell. Default: the primitive cell.
+    pub tiling: Tiling,
+    /// The number of orbitals. Default: the file's electrons of this spin in the supercell.
+    pub count: Option<usize>,
+    /// The supercell's twist. Default: number 0.
+    pub twist: Twist,
+    /// 0 for up, 1 for down. A file with one spin gives the same bands for both. Default: 0.
+    pub spin: usize,
+    /// Scales the grid; 1 is twice as fine as the plane waves need. Default: 1.
+    pub meshfactor: f64,
+    /// Whether the orbitals are complex. Default: `false`.
+    pub complex: bool,
+    /// The type of the coefficients. Default: `F32`.
+    pub table: TableType,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            tiling: Tiling::default(),
+            count: None,
+            twist: Twist::Number(0),
+            spin: 0,
+            meshfactor: 1.0,
+            complex: false,
+            table: TableType::F32,
+        }
+    }
+}
+
+/// What reading a file would build. Making a plan reads no coefficients and allocates no table.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The chosen bands, lowest first.
+    pub bands: Vec<FileBand>,
+    /// The number of orbitals.
+    pub count: usize,
+    /// How the splines become orbitals.
+    pub kind: OrbitalKind,
+    /// The dimensions of the table.
+    pub table: TableShape,
+}
+
+impl OrbitalFile {
+    /// The electrons of one spin in a supercell, by the file's own count.
+    pub fn electrons_in(&self, tiling: Tiling, spin: usize) -> Result<usize> {
+        let count = self.electrons().and_then(|counts| counts.get(spin).copied());
+        count.map(|count| count.saturating_mul(tiling.cells())).ok_or_else(|| {
+            Error::Argument("the file does not say how many electrons it has; give their number".into())
+        })
+    }
+
+    /// Chooses the bands and the grid.
+    pub fn plan(&self, options: &ReadOptions) -> Result<Plan> {
+        let ReadOptions { tiling, twist, spin, complex, .. } = *options;
+        let (mut bands, kind) = self.usable_bands(tiling, twist, spin, complex)?;
+        let count = options.count.map_or_else(|| self.electrons_in(tiling, spin), Ok)?;
+        let offered = self.bands() * tiling.cells();
+        require!(count > 0, "the number of orbitals is 0; ask for at least 1");
+        require!(
+            count <= offered,
+            "{count} electrons of one spin need as many orbitals, but the file's {} bands give {offered} for the \
+             tiling {tiling}; use fewer electrons, or a file with more bands",
+            self.bands()
+        );
+        bands.truncate(super::bands_for(count, bands.iter().map(|band| band.double)));
+        let grid = grid_for(&self.gvectors, options.meshfactor)?;
+        let table = TableShape { grid, splines: bands.len() * kind.splines_a_band(), element: options.table };
+        Ok(Plan { bands, count, kind, table })
+    }
+}
+
+impl Orbitals {
+    /// Builds orbitals from an ESHDF file, on the context's device and with its threads.
+    pub fn read(
+        context: &mut Context,
+        path: impl AsRef<std::path::Path>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        Self::from_file(context, &OrbitalFile::open(path)?, options)
+    }
+
+    /// [`Self::read`] for a file that is already open.
+    pub fn from_file(context: &mut Context, file: &OrbitalFile, options: &ReadOptions) -> Result<Self> {
+        let plan = file.plan(options)?;
+        plan.table.require_memory(context.device())?;
+        let spin = options.spin.min(file.spins() - 1);
+        let read = |band: &FileBand| {
+            let coefficients = file.coefficients(spin, band.kpoint, band.band)?;
+            let FileBand { double, closes_shell, .. } = *band;
+            Ok(PlaneWaveBand { kpoint: file.kpoints[band.kpoint], coefficients, double, closes_shell })
+        };
+        let bands = plan.bands.iter().map(read).collect::<Result<_>>()?;
+        let waves =
+            PlaneWaves { lattice: file.lattice, tiling: options.tiling, gvectors: &file.gvectors, bands };
+        waves.tabulate(context, plan.kind, plan.table)?.lowest(context, plan.count)
+    }
+}

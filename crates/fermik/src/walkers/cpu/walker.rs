@@ -1,0 +1,186 @@
+//! One walker on the CPU.
+
+use std::ops::Range;
+
+use super::rows::{add_multiples, dots};
+use crate::device::Scratch;
+use crate::device::simd::{Simd, with_simd};
+use crate::walkers::state::{LAPLACIAN, RawState, Record, VGL, probe_entry};
+use crate::{Complex64, Real, Result, SimdLevel};
+
+/// Rows that a rank-1 update treats together.
+const GROUP: usize = 4;
+
+/// Exclusive access to one walker, whose orbital rows are `R`.
+pub(super) struct Walker<R, const COMPLEX: bool> {
+    pub index: usize,
+    pub electrons: usize,
+    pub width: usize,
+    pub level: SimdLevel,
+    inverse: *mut f64,
+    rows: *mut R,
+    positions: *mut [f64; 3],
+    record: *mut Record,
+}
+
+impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
+    /// # Safety
+    /// The state must be on the host with these dimensions and types, and nothing else may use
+    /// walker `index` while this lives.
+    pub unsafe fn new(
+        state: &RawState,
+        electrons: usize,
+        width: usize,
+        index: usize,
+        level: SimdLevel,
+    ) -> Self {
+        Self {
+            index,
+            electrons,
+            width,
+            level,
+            inverse: state.inverse.wrapping_add(index * electrons * width),
+            rows: state.rows.cast::<R>().wrapping_add(index * electrons * VGL * width),
+            positions: state.positions.cast::<[f64; 3]>().wrapping_add(index * electrons),
+            record: state.records.wrapping_add(index),
+        }
+    }
+
+    /// X[electron], of `width` numbers.
+    pub fn inverse_row(&self, electron: usize) -> *mut f64 {
+        assert!(electron < self.electrons);
+        self.inverse.wrapping_add(electron * self.width)
+    }
+
+    /// The electron's `VGL` rows of `width` numbers.
+    pub fn orbital_rows(&self, electron: usize) -> *mut R {
+        assert!(electron < self.electrons);
+        self.rows.wrapping_add(electron * VGL * self.width)
+    }
+
+    pub fn position(&self, electron: usize) -> [f64; 3] {
+        assert!(electron < self.electrons);
+        // SAFETY: the walker has this many positions.
+        unsafe { *self.positions.add(electron) }
+    }
+
+    /// ∇ ln Ψ of an electron whose inverse row is current.
+    pub fn gradient(&self, electron: usize) -> [Complex64; 3] {
+        let (x, gradients) =
+            (self.inverse_row(electron), self.orbital_rows(electron).wrapping_add(self.width));
+        // SAFETY: these are the walker's own rows.
+        with_simd!(self.level, |simd| unsafe {
+            dots::<_, _, R, COMPLEX, 3>(simd, x, (gradients, self.width), self.width)
+        })
+    }
+
+    /// The products of a current inverse row with the values and gradients in `trial`.
+    pub fn products(&self, electron: usize, trial: &[R]) -> [Complex64; 4] {
+        let (x, rows) = (self.inverse_row(electron), (trial[..VGL * self.width].as_ptr(), self.width));
+        // SAFETY: the trial's length was just checked.
+        with_simd!(self.level, |simd| unsafe { dots::<_, _, R, COMPLEX, 4>(simd, x, rows, self.width) })
+    }
+
+    /// Moves `electron`, and keeps the inverse rows of `window` current: with y = X[e]/ρ and u the
+    /// new values, x -= (x·u) y, and X[e] = y. `spare` is room for one row.
+    pub fn commit(
+        &self,
+        electron: usize,
+        to: [f64; 3],
+        trial: &[R],
+        ratio: Complex64,
+        window: Range<usize>,
+        spare: &mut [f64],
+    ) {
+        let (width, own, values) = (self.width, self.inverse_row(electron), self.orbital_rows(electron));
+        let (trial, y) = (&trial[..VGL * width], &mut spare[..width]);
+        assert!(window.end <= self.electrons);
+        // SAFETY: all rows are the walker's own or were just checked, and so are the indices.
+        unsafe {
+            with_simd!(self.level, |simd| {
+                y.fill(0.0);
+                add_multiples::<_, COMPLEX, 1>(
+                    simd,
+                    own,
+                    [reciprocal::<COMPLEX>(ratio)],
+                    (y.as_mut_ptr(), 0),
+                    width,
+                );
+                let grouped = window.start + window.len() / GROUP * GROUP;
+                for first in (window.start..grouped).step_by(GROUP) {
+                    self.eliminate::<_, GROUP>(simd, first, trial.as_ptr(), y.as_ptr());
+                }
+                for row in grouped..window.end {
+                    self.eliminate::<_, 1>(simd, row, trial.as_ptr(), y.as_ptr());
+                }
+            });
+            own.copy_from_nonoverlapping(y.as_ptr(), width);
+            values.copy_from_nonoverlapping(trial.as_ptr(), trial.len());
+            *self.positions.add(electron) = to;
+            let (record, modulus) = (&mut *self.record, if COMPLEX { ratio.norm() } else { ratio.re.abs() });
+            record.sign *= ratio / modulus;
+            record.logabsdet += modulus.ln();
+            record.accepted += 1;
+        }
+    }
+
+    /// # Safety
+    /// The rows from `first` on must be the walker's, and `u` and `y` must hold `width` numbers.
+    #[inline(always)]
+    unsafe fn eliminate<S: Simd, const ROWS: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        u: *const R,
+        y: *const f64,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (rows, width) = (self.inverse.add(first * self.width), self.width);
+            let mut factors = dots::<S, R, f64, COMPLEX, ROWS>(simd, u, (rows, width), width);
+            for factor in &mut factors {
+                *factor = -*factor;
+            }
+            add_multiples::<S, COMPLEX, ROWS>(simd, y, factors, (rows, width), width);
+        }
+    }
+
+    /// Records the kinetic energy and the probe's residual. Every inverse row must be current.
+    pub fn measure(&self, scratch: &mut Scratch) -> Result<()> {
+        let width = self.width;
+        let combined = scratch.slice::<f64>(width)?;
+        combined.fill(0.0);
+        let (combined, mut laplacian, mut residual) = (combined.as_mut_ptr(), 0.0, 0.0);
+        // SAFETY: all rows are the walker's own, or `combined`.
+        with_simd!(self.level, |simd| unsafe {
+            for electron in 0..self.electrons {
+                let (x, rows) = (self.inverse_row(electron), self.orbital_rows(electron));
+                laplacian +=
+                    dots::<_, _, R, COMPLEX, 1>(simd, x, (rows.add(LAPLACIAN * width), 0), width)[0].re;
+                add_multiples::<_, COMPLEX, 1>(simd, x, [probe_entry(electron).into()], (combined, 0), width);
+            }
+            for electron in 0..self.electrons {
+                let [found] =
+                    dots::<_, _, R, COMPLEX, 1>(simd, combined, (self.orbital_rows(electron), 0), width);
+                let error = (found - probe_entry(electron)).l1_norm();
+                residual = if error.is_nan() { f64::INFINITY } else { error.max(residual) };
+            }
+            ((*self.record).kinetic_energy, (*self.record).residual) = (-0.5 * laplacian, residual);
+        });
+        Ok(())
+    }
+
+    /// Sets X to A.
+    pub fn load_matrix(&self) {
+        for electron in 0..self.electrons {
+            let (to, from) = (self.inverse_row(electron), self.orbital_rows(electron));
+            // SAFETY: both are the walker's own rows.
+            (0..self.width).for_each(|column| unsafe { *to.add(column) = (*from.add(column)).cast() });
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn reciprocal<const COMPLEX: bool>(z: Complex64) -> Complex64 {
+    if COMPLEX { z.finv() } else { z.re.recip().into() }
+}

@@ -1,0 +1,109 @@
+// The drift-diffusion moves of metropolis.rs for a window of electrons: one block a walker, with the
+// window's inverse rows in shared memory. Least bytes a move: 64 rows of the table, 8 rows of
+// orbitals and 2 of the inverse. Macros: BLOCKS (that share a multiprocessor).
+
+struct Sweep {
+    double timestep;
+    u64 seed, number;
+};
+
+struct Arguments {
+    Orbitals orbitals;
+    State state;
+    Sweep sweep;
+    u64 clock;
+    int first, count;
+};
+
+// What a move needs that does not depend on the moves before it.
+struct Dice {
+    double from[3], diffusion[3];
+    double threshold;  // accept if |rho|^2 exp(-|r - r' - d(g')|^2 / 2 tau) is larger
+};
+
+struct Shared {
+    Wide rows[WINDOW][ROW];
+    Narrow trial[VGL][ROW];
+};
+
+DEVICE double square(const double (&v)[3]) { return v[0] * v[0] + v[1] * v[1] + v[2] * v[2]; }
+
+DEVICE Dice roll(const Sweep& sweep, int electron, const double (&from)[3]) {
+    Counter counter = {{2u * electron, blockIdx.x, u32(sweep.number), u32(sweep.number >> 32)}};
+    double normal[3];
+    normals(sweep.seed, counter, normal);
+    counter.at[0]++;
+    Dice dice;
+    dice.threshold = uniforms(sweep.seed, counter).at[0] * exp(-0.5 * square(normal));
+    for (int axis = 0; axis < 3; axis++) dice.from[axis] = from[axis], dice.diffusion[axis] = normal[axis] * sqrt(sweep.timestep);
+    return dice;
+}
+
+// v += d(g)
+DEVICE void add_drift(double timestep, const double (&gradient)[3], double (&v)[3]) {
+    const double scale = 2 * timestep / (1 + sqrt(1 + 2 * timestep * square(gradient)));
+    for (int axis = 0; axis < 3; axis++) v[axis] += scale * gradient[axis];
+}
+
+// NaN anywhere, as on a node, is a rejection.
+DEVICE bool accepts(double timestep, const double (&step)[3], const Wide (&sums)[4], double threshold) {
+    const Wide scale = reciprocal(sums[0]);
+    const double gradient[3] = {real_part(sums[1] * scale), real_part(sums[2] * scale), real_part(sums[3] * scale)};
+    double back[3] = {step[0], step[1], step[2]};
+    add_drift(timestep, gradient, back);
+    return abs_squared(sums[0]) * exp(-0.5 / timestep * square(back)) > threshold;
+}
+
+// Starts an electron's gradient rows on their way to the cache.
+DEVICE void prefetch_gradient(const Narrow (&rows)[VGL][ROW]) {
+    constexpr int LINE = 128;
+    for (int at = threadIdx.x * LINE; at < 3 * int(sizeof(rows[0])); at += THREADS * LINE)
+        prefetch_line(reinterpret_cast<const char*>(rows[1]) + at);
+}
+
+KERNEL __launch_bounds__(THREADS, BLOCKS) move_window(const Arguments job) {
+    extern __shared__ __align__(16) char memory[];
+    __shared__ Dice dice[WINDOW];
+    __shared__ Wide gradient_room[WARPS][3], ratio_room[WARPS][4];
+    Shared& shared = *reinterpret_cast<Shared*>(memory);
+    const i64 walker = blockIdx.x;
+    const auto rows = job.state.rows[walker] + job.first;
+    const auto positions = job.state.positions[walker] + job.first;
+
+    prefetch_gradient(rows[0]);
+    copy_rows(shared.rows, job.state.inverse[walker] + job.first, job.count);
+    for (int at = threadIdx.x; at < VGL * ROW; at += THREADS) shared.trial[at / ROW][at % ROW] = {};
+    if (threadIdx.x < job.count) dice[threadIdx.x] = roll(job.sweep, job.first + threadIdx.x, positions[threadIdx.x]);
+    __syncthreads();
+
+    Wide product = from_parts<Wide>(1);
+    int accepted = 0;
+#pragma unroll 1
+    for (int move = 0; move < job.count; move++) {
+        Wide slope[3] = {};
+        add_products(shared.rows[move], rows[move] + 1, slope);
+        if (move + 1 < job.count) prefetch_gradient(rows[move + 1]);
+        block_sum(slope, gradient_room);
+
+        const Dice& die = dice[move];
+        double step[3] = {die.diffusion[0], die.diffusion[1], die.diffusion[2]};
+        add_drift(job.sweep.timestep, {real_part(slope[0]), real_part(slope[1]), real_part(slope[2])}, step);
+        const double to[3] = {die.from[0] + step[0], die.from[1] + step[1], die.from[2] + step[2]};
+        Wide sums[4] = {};
+        evaluate_trial(job.orbitals, to, shared.rows[move], shared.trial, sums);
+        block_sum(sums, ratio_room);
+        if (!accepts(job.sweep.timestep, step, sums, die.threshold)) continue;
+
+        copy_rows(rows[move], shared.trial, VGL);
+        if (threadIdx.x == 0) {
+            for (int axis = 0; axis < 3; axis++) positions[move][axis] = die.from[axis] + step[axis];
+            job.state.moved_at[walker][job.first + move] = job.clock;
+        }
+        product = product * sums[0];
+        accepted++;
+        update_window(shared.rows, job.count, move, shared.trial[0], sums[0]);
+    }
+    __syncthreads();
+    copy_rows(job.state.inverse[walker] + job.first, shared.rows, job.count);
+    if (threadIdx.x == 0) record_moves(job.state.records[walker], product, accepted);
+}

@@ -1,0 +1,138 @@
+//! The shapes of the walkers' kernels for a size of determinant and a GPU.
+
+use crate::device::cuda::{COMPLEX_SOURCE, Program, RANDOM_SOURCE, WARP};
+use crate::orbitals::cuda::Variant;
+use crate::walkers::state::{ROW_ALIGNMENT, VGL};
+use crate::{GpuInfo, Orbitals, orbitals, spline};
+
+const STATE: &str = include_str!("state.cuh");
+const WINDOW: &str = include_str!("window.cuh");
+
+/// Registers of a multiprocessor.
+const REGISTERS: usize = 1 << 16;
+/// Shared memory that a block takes besides its rows.
+const SHARED_RESERVE: usize = 3 << 10;
+/// Rows in an operand of the tensor cores.
+const TILE_ROWS: usize = 16;
+
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
+/// A program with the shape of its blocks.
+pub(super) struct Kernels {
+    pub program: Program,
+    pub threads: usize,
+    pub shared: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub variant: Variant,
+    pub electrons: usize,
+    pub shared_memory: usize,
+}
+
+impl Plan {
+    pub fn new(gpu: &GpuInfo, orbitals: &Orbitals) -> Self {
+        Self { variant: Variant::of(orbitals), electrons: orbitals.count(), shared_memory: gpu.shared_memory }
+    }
+
+    fn width(&self) -> usize {
+        (self.electrons * self.variant.kind.parts()).next_multiple_of(ROW_ALIGNMENT)
+    }
+
+    fn stored(&self) -> (&'static str, usize) {
+        if self.variant.table.element.is_double() {
+            ("double", size_of::<f64>())
+        } else {
+            ("float", size_of::<f32>())
+        }
+    }
+
+    fn window_bytes(&self, window: usize) -> usize {
+        self.width() * (window * size_of::<f64>() + VGL * self.stored().1)
+    }
+
+    /// The longest window that lets two blocks share a multiprocessor, or else any that fits.
+    pub fn window(&self) -> Option<usize> {
+        let fits =
+            |window, blocks| blocks * (self.window_bytes(window) + SHARED_RESERVE) <= self.shared_memory;
+        let choices = [(knob("FK_WIN", 16), 2), (8, 2), (8, 1), (4, 1), (2, 1), (1, 1)];
+        choices.into_iter().find(|&(window, blocks)| fits(window, blocks)).map(|(window, _)| window)
+    }
+
+    /// The lengths of the nested ranges. Doubling them moves the fewest bytes.
+    pub fn range_sizes(&self, window: usize) -> Vec<usize> {
+        if let Ok(list) = std::env::var("FK_SIZES") {
+            return list.split(',').map(|v| v.parse().unwrap()).collect();
+        }
+        let mut sizes = vec![window];
+        while let Some(&size) = sizes.last().filter(|&&size| 3 * size < self.electrons) {
+            sizes.push((2 * size).max(TILE_ROWS));
+        }
+        sizes
+    }
+
+    fn program(&self, name: &'static str, sources: &'static [&'static str]) -> Program {
+        Program::new(name, sources)
+            .number("ELECTRONS", self.electrons)
+            .number("WIDTH", self.width())
+            .flag("IS_COMPLEX_WALKER", self.variant.kind.parts() == 2)
+            .text("STORED", self.stored().0)
+    }
+
+    pub fn moves(&self, window: usize) -> Kernels {
+        const SOURCES: &[&str] = &[
+            COMPLEX_SOURCE,
+            RANDOM_SOURCE,
+            spline::CUDA_SOURCE,
+            orbitals::cuda::SOURCE,
+            STATE,
+            WINDOW,
+            include_str!("moves.cu"),
+        ];
+        let (threads, shared) = (self.variant.threads(), self.window_bytes(window));
+        let registers = knob("FK_REGS", 96) * self.stored().1 / size_of::<f32>();
+        let blocks = (self.shared_memory / (shared + SHARED_RESERVE))
+            .min(REGISTERS / (threads * registers))
+            .clamp(1, 16);
+        let program = self.variant.specialise(self.program("moves", SOURCES));
+        let program = program.number("THREADS", threads).number("WINDOW", window).number("BLOCKS", blocks);
+        Kernels { program, threads, shared }
+    }
+
+    /// The kernel that passes on the moves of `sources` electrons, and the rows that a block takes.
+    pub fn spread(&self, sources: usize) -> (Kernels, usize) {
+        const SOURCES: &[&str] = &[COMPLEX_SOURCE, STATE, include_str!("spread.cu")];
+        let strips = self.width() / ROW_ALIGNMENT;
+        let big = sources >= knob("FK_BIG", 32);
+        let each = if big { knob("FK_EACH2", 3) } else { knob("FK_EACH1", 3) };
+        let warps = strips.div_ceil(each).min(16);
+        let tiles = if big && warps <= 12 { knob("FK_TILES", 2) } else { 1 };
+        let group = if warps > 8 {
+            8
+        } else if big {
+            knob("FK_GROUP2", 16)
+        } else {
+            knob("FK_GROUP1", 16)
+        };
+        let early = strips <= 48 && if big { knob("FK_EARLY2", 1) } else { knob("FK_EARLY1", 1) } == 1;
+        let blocks = if big { knob("FK_BLOCKS2", 1) } else { knob("FK_BLOCKS1", 1) };
+        let program = self
+            .program("spread", SOURCES)
+            .number("WARPS", warps)
+            .number("TILES", tiles)
+            .number("GROUP", group);
+        let program = program.flag("EARLY", early).number("BLOCKS", blocks);
+        (Kernels { program, threads: warps * WARP, shared: sources * size_of::<i32>() }, tiles * TILE_ROWS)
+    }
+
+    pub fn measure(&self) -> Kernels {
+        const SOURCES: &[&str] = &[COMPLEX_SOURCE, STATE, include_str!("measure.cu")];
+        const MAX_THREADS: usize = 512;
+        let threads = self.electrons.div_ceil(self.electrons.div_ceil(MAX_THREADS)).next_multiple_of(WARP);
+        let program = self.program("measure", SOURCES).number("THREADS", threads);
+        Kernels { program, threads, shared: self.width() * size_of::<f64>() }
+    }
+}

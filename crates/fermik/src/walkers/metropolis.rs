@@ -1,0 +1,68 @@
+//! The drift-diffusion move. `moves.cu` makes the same one on a GPU.
+//!
+//! r' = r + d(g) + √τ χ, with g = Re ∇ ln ψ, χ standard normal and d(g) = 2τg / (1 + √(1 + 2τ|g|²)).
+//! It is accepted with probability |ρ|² exp(|χ|²/2 - |r - r' - d(g')|²/2τ).
+
+use std::array::from_fn;
+
+use crate::device::random::{normals, uniforms};
+
+/// What decides the moves of one sweep. `moves.cu` has the same struct.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Sweep {
+    pub timestep: f64,
+    pub seed: u64,
+    /// Counts the sweeps that these walkers have made.
+    pub number: u64,
+}
+
+/// The sweep number of the draws that place electrons.
+pub(super) const PLACEMENT: u64 = u64::MAX;
+
+/// The counter of draw 0 or 1 for one electron in one sweep.
+pub(super) fn counter(sweep: u64, walker: usize, electron: usize, draw: u32) -> [u32; 4] {
+    [2 * electron as u32 + draw, walker as u32, sweep as u32, (sweep >> 32) as u32]
+}
+
+/// The random numbers of one move.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Dice {
+    diffusion: [f64; 3],
+    /// The move is accepted if |ρ|² exp(-|r - r' - d(g')|²/2τ) is larger.
+    threshold: f64,
+}
+
+fn square(vector: [f64; 3]) -> f64 {
+    vector.iter().map(|x| x * x).sum()
+}
+
+impl Sweep {
+    pub fn roll(&self, walker: usize, electron: usize) -> Dice {
+        let normal = normals(self.seed, counter(self.number, walker, electron, 0));
+        let [uniform, ..] = uniforms(self.seed, counter(self.number, walker, electron, 1));
+        Dice {
+            diffusion: normal.map(|x| x * self.timestep.sqrt()),
+            threshold: uniform * (-0.5 * square(normal)).exp(),
+        }
+    }
+
+    fn drift(&self, gradient: [f64; 3]) -> [f64; 3] {
+        let scale = 2.0 * self.timestep / (1.0 + (1.0 + 2.0 * self.timestep * square(gradient)).sqrt());
+        gradient.map(|g| scale * g)
+    }
+
+    /// r' - r
+    pub fn step(&self, gradient: [f64; 3], dice: &Dice) -> [f64; 3] {
+        let drift = self.drift(gradient);
+        from_fn(|axis| drift[axis] + dice.diffusion[axis])
+    }
+
+    /// NaN anywhere, as on a node, is a rejection.
+    pub fn accepts(&self, step: [f64; 3], ratio_squared: f64, new_gradient: [f64; 3], dice: &Dice) -> bool {
+        let drift = self.drift(new_gradient);
+        let back = square(from_fn(|axis| step[axis] + drift[axis]));
+        ratio_squared * (-0.5 / self.timestep * back).exp() > dice.threshold
+    }
+}

@@ -1,0 +1,279 @@
+//! Slater determinants that move.
+//!
+//! A walker is n positions, the matrix A[e][j] = φ_j(r_e) with its gradients and Laplacians, and
+//! X = (A⁻¹)ᵀ in double precision. Moving electron e to r multiplies det A by ρ = X[e]·φ(r).
+
+mod cpu;
+pub(crate) mod cuda;
+mod focus;
+mod metropolis;
+mod state;
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use focus::Focus;
+use metropolis::Sweep;
+use state::{Record, State};
+
+use crate::device::random::uniforms;
+use crate::error::require;
+use crate::{
+    Array, Bytes, Complex32, Complex64, Context, Derivatives, Determinants, Device, InverseOptions, Orbitals,
+    Result, Scalar, Status, TableType, View, ViewMut, inverse_in_place,
+};
+
+/// The residual from which an inverse is computed afresh, unless the caller sets another.
+const DEFAULT_TOLERANCE: f64 = 1e-9;
+/// Random streams number the walkers in 32 bits, and a GPU's grid in 31.
+const MAX_WALKERS: usize = i32::MAX as usize;
+
+/// A batch of Slater determinants of the same orbitals, on the orbitals' device.
+pub struct Walkers {
+    orbitals: Orbitals,
+    state: State,
+    focus: Focus,
+    /// The records of the state, as of the last measurement.
+    records: Vec<Record>,
+    tolerance: f64,
+    sweeps: u64,
+    refreshes: u64,
+}
+
+/// What a run of sweeps measured.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Samples {
+    /// The local kinetic energy after each sweep in hartree, as row-major (steps, walkers).
+    pub kinetic_energy: Vec<f64>,
+    /// Moves proposed.
+    pub proposed: u64,
+    /// Moves accepted.
+    pub accepted: u64,
+}
+
+impl Walkers {
+    /// Walkers at `positions` (walkers, n, 3), in bohr, which are never wrapped into a cell.
+    ///
+    /// It waits for the device, and fails if a determinant is singular or a position not finite.
+    pub fn new(context: &mut Context, orbitals: &Orbitals, positions: &View<'_, f64>) -> Result<Self> {
+        let (count, n) = (positions.shape().first().copied().unwrap_or(0), orbitals.count());
+        let shape = positions.shape();
+        require!(
+            shape == [count, n, 3],
+            "positions has shape {shape:?}, but must have shape (walkers, {n}, 3)"
+        );
+        Self::require_room(context, orbitals, count)?;
+        let mut walkers = Self {
+            orbitals: orbitals.clone(),
+            focus: Focus::new(n, context.gpu().map_or(Ok(vec![n]), |gpu| cuda::range_sizes(gpu, orbitals))?),
+            state: State::zeros(context, orbitals, count)?,
+            records: vec![bytemuck::Zeroable::zeroed(); count],
+            tolerance: DEFAULT_TOLERANCE,
+            sweeps: 0,
+            refreshes: 0,
+        };
+        context.copy(positions, &mut walkers.state.positions.view_mut())?;
+        walkers.evaluate_rows(context)?;
+        walkers.refresh(context, 0..count)?;
+        Ok(walkers)
+    }
+
+    /// `count` walkers with their electrons spread uniformly over the supercell.
+    pub fn random(context: &mut Context, orbitals: &Orbitals, count: usize, seed: u64) -> Result<Self> {
+        Self::require_room(context, orbitals, count)?;
+        let (n, lattice, tiling) = (orbitals.count(), orbitals.lattice(), orbitals.tiling().0);
+        let place = |index: usize| {
+            let u = uniforms(seed, metropolis::counter(metropolis::PLACEMENT, index / n, index % n, 0));
+            lattice.position(from_fn(|axis| (0..3).map(|row| u[row] * f64::from(tiling[row][axis])).sum()))
+        };
+        let positions: Vec<f64> = (0..count * n).flat_map(place).collect();
+        Self::new(context, orbitals, &View::new(&positions, &[count, n, 3])?)
+    }
+
+    /// The memory that `count` walkers of so many electrons take.
+    pub fn bytes(count: usize, electrons: usize, complex: bool, table: TableType) -> Bytes {
+        State::bytes(count, electrons, complex, table.is_double())
+    }
+
+    fn require_room(context: &Context, orbitals: &Orbitals, count: usize) -> Result<()> {
+        orbitals.require_device(context)?;
+        let n = orbitals.count();
+        let bytes = Self::bytes(count, n, orbitals.is_complex(), orbitals.table().element);
+        bytes.require(context.device(), &format!("{count} walkers of {n} electrons"), "use fewer walkers")?;
+        require!(
+            (1..=MAX_WALKERS).contains(&count),
+            "the number of walkers is {count}; it must be from 1 to {MAX_WALKERS}"
+        );
+        Ok(())
+    }
+
+    /// The number of walkers.
+    pub fn count(&self) -> usize {
+        self.state.count
+    }
+
+    /// The orbitals of the determinants.
+    pub fn orbitals(&self) -> &Orbitals {
+        &self.orbitals
+    }
+
+    /// The positions as (walkers, n, 3), on the walkers' device.
+    pub fn positions(&self) -> View<'_, f64> {
+        self.state.positions.view()
+    }
+
+    /// How many inverses the residual probe has had computed afresh.
+    pub fn refreshes(&self) -> u64 {
+        self.refreshes
+    }
+
+    /// Sets the residual above which an inverse is computed afresh. The default is 1e-9.
+    ///
+    /// The residual is the largest entry of A Xᵀ s - s for a fixed vector s with entries near ±1.
+    pub fn set_tolerance(&mut self, tolerance: f64) -> Result<()> {
+        require!(tolerance >= 0.0, "the tolerance is {tolerance}; it must be 0 or more");
+        self.tolerance = tolerance;
+        Ok(())
+    }
+
+    /// The sign and the logarithm of the modulus of each determinant. It waits for the device.
+    pub fn slogdet<T: Scalar>(&mut self, context: &mut Context) -> Result<(Array<T>, Array<f64>)> {
+        self.orbitals.require_scalar::<T>("the sign")?;
+        self.measure(context)?;
+        Ok((
+            self.gather(context, |record| record.sign.cast())?,
+            self.gather(context, |record| record.logabsdet)?,
+        ))
+    }
+
+    /// The local kinetic energy -Re Σ_e ∇²_e Ψ / 2Ψ of each walker. It waits for the device.
+    pub fn kinetic_energy(&mut self, context: &mut Context) -> Result<Array<f64>> {
+        self.measure(context)?;
+        self.gather(context, |record| record.kinetic_energy)
+    }
+
+    fn gather<T: Scalar>(&self, context: &Context, field: impl Fn(&Record) -> T) -> Result<Array<T>> {
+        Array::from_slice(context, &self.records.iter().map(field).collect::<Vec<_>>(), &[self.count()])
+    }
+
+    /// Samples |Ψ|²: in each of `steps` sweeps, every electron tries one drift-diffusion move.
+    ///
+    /// The random numbers depend on the seed, the walker's place in the batch and the number of
+    /// sweeps made so far, so one seed serves a whole run. It waits for the device.
+    pub fn sweep(
+        &mut self,
+        context: &mut Context,
+        steps: usize,
+        timestep: f64,
+        seed: u64,
+    ) -> Result<Samples> {
+        self.orbitals.require_device(context)?;
+        require!(
+            timestep > 0.0 && timestep.is_finite(),
+            "the timestep is {timestep}; it must be a positive number, such as 0.3"
+        );
+        let mut kinetic_energy = Vec::new();
+        let accepted_before = self.accepted();
+        for _ in 0..steps {
+            let sweep = Sweep { timestep, seed, number: self.sweeps };
+            match context.queue() {
+                None => cpu::sweep(context, &self.orbitals, &mut self.state, &sweep)?,
+                Some(queue) => cuda::sweep(queue, &self.orbitals, &mut self.state, &mut self.focus, &sweep)?,
+            }
+            self.sweeps += 1;
+            self.review(context)?;
+            kinetic_energy.extend(self.records.iter().map(|record| record.kinetic_energy));
+        }
+        let proposed = steps as u64 * (self.count() * self.state.electrons) as u64;
+        Ok(Samples { kinetic_energy, proposed, accepted: self.accepted() - accepted_before })
+    }
+
+    fn accepted(&self) -> u64 {
+        self.records.iter().map(|record| record.accepted).sum()
+    }
+
+    fn measure(&mut self, context: &mut Context) -> Result<()> {
+        self.orbitals.require_device(context)?;
+        self.measure_range(context, 0..self.count())?;
+        self.review(context)
+    }
+
+    fn measure_range(&mut self, context: &mut Context, walkers: Range<usize>) -> Result<()> {
+        match context.queue() {
+            None => cpu::measure(context, &self.orbitals, &mut self.state, walkers),
+            Some(queue) => cuda::measure(queue, &self.orbitals, &mut self.state, walkers),
+        }
+    }
+
+    /// Fetches a measurement, and repeats it with a fresh inverse wherever the probe asks for one.
+    fn review(&mut self, context: &mut Context) -> Result<()> {
+        self.fetch_records(context)?;
+        let tolerance = self.tolerance;
+        let is_accurate = |record: &Record| record.residual <= tolerance;
+        let mut next = 0;
+        while let Some(skipped) = self.records[next..].iter().position(|record| !is_accurate(record)) {
+            let start = next + skipped;
+            next = start + self.records[start..].iter().take_while(|record| !is_accurate(record)).count();
+            self.refresh(context, start..next)?;
+            self.measure_range(context, start..next)?;
+            self.fetch_records(context)?;
+            self.refreshes += (next - start) as u64;
+        }
+        Ok(())
+    }
+
+    fn fetch_records(&mut self, context: &Context) -> Result<()> {
+        context.copy(&self.state.records.view(), &mut ViewMut::new(&mut self.records, &[self.state.count])?)
+    }
+
+    fn evaluate_rows(&mut self, context: &mut Context) -> Result<()> {
+        match (self.orbitals.is_complex(), self.orbitals.table().element.is_double()) {
+            (false, false) => self.evaluate_rows_as::<f32>(context),
+            (false, true) => self.evaluate_rows_as::<f64>(context),
+            (true, false) => self.evaluate_rows_as::<Complex32>(context),
+            (true, true) => self.evaluate_rows_as::<Complex64>(context),
+        }
+    }
+
+    fn evaluate_rows_as<T: Scalar>(&mut self, context: &mut Context) -> Result<()> {
+        let (positions, mut rows) = self.state.positions_and_rows::<T>();
+        self.orbitals.evaluate_into(context, Derivatives::Laplacian, &positions, &mut rows)
+    }
+
+    /// Computes the inverses and determinants of some walkers from their matrices.
+    fn refresh(&mut self, context: &mut Context, walkers: Range<usize>) -> Result<()> {
+        match context.queue() {
+            None => cpu::load_matrices(context, &self.orbitals, &mut self.state, walkers.clone())?,
+            Some(queue) => cuda::load_matrices(queue, &self.orbitals, &mut self.state, walkers.clone())?,
+        }
+        match self.orbitals.is_complex() {
+            false => self.invert::<f64>(context, walkers),
+            true => self.invert::<Complex64>(context, walkers),
+        }
+    }
+
+    fn invert<T: Scalar<Real = f64>>(&mut self, context: &mut Context, walkers: Range<usize>) -> Result<()> {
+        let mut determinants = Determinants::<T>::zeros(context, &[walkers.len()])?;
+        let options = InverseOptions { transpose: true, check: false, ..InverseOptions::default() };
+        inverse_in_place(
+            context,
+            &mut self.state.inverses_mut(walkers.clone()),
+            &mut determinants.view_mut(),
+            options,
+        )?;
+        let mut status = vec![Status::Good as i32; walkers.start];
+        status.extend(determinants.status.to_vec(context)?);
+        Status::check("the Slater matrix of walker", &status)?;
+        let found =
+            determinants.sign.to_vec(context)?.into_iter().zip(determinants.logabsdet.to_vec(context)?);
+        for (record, (sign, logabsdet)) in self.records[walkers].iter_mut().zip(found) {
+            (record.sign, record.logabsdet) = (sign.cast(), logabsdet);
+        }
+        context.copy(&View::new(&self.records, &[self.count()])?, &mut self.state.records.view_mut())
+    }
+
+    /// The device that holds the walkers.
+    pub fn device(&self) -> Device {
+        self.state.device()
+    }
+}
