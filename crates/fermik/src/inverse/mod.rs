@@ -6,6 +6,7 @@
 mod cpu;
 pub(crate) mod cuda;
 mod job;
+mod limits;
 
 use job::{Job, Matrices};
 

@@ -1,0 +1,153 @@
+// Gauss-Jordan steps with partial pivoting, on rows that a team holds in registers.
+//
+// Step k takes the unused row p with the largest a[p][k], and adds m[i] = -a[i][k] / a[p][k] times
+// that row to every other row i. Rows are neither swapped nor scaled: the ledger records both.
+// A step costs a reduction, a multiply-add for each entry that it changes, and in a team of several
+// warps one barrier.
+
+// What the step of a row is before it has been a pivot, and for a row that only pads the matrix.
+constexpr int UNUSED = -1, PADDING = -2;
+
+// A key orders the candidates for a pivot: this bit, then the magnitude, then the row's place.
+constexpr u32 UNUSED_BIT = 1u << 31;
+
+__device__ constexpr u32 next_power_of_two(u32 x) { return x <= 1 ? 1 : 2 * next_power_of_two((x + 1) / 2); }
+
+// A thread's share of a matrix.
+template <int THREADS, int ROWS, int COLUMNS> struct Rows {
+    using Threads = Team<THREADS>;
+    static constexpr int UNITS = COLUMNS / PER_UNIT, WARPS = Threads::WARPS;
+
+    const u32 rank = WARPS > 1 ? phase_thread() : phase_thread() % THREADS;
+    Unit units[ROWS][UNITS];
+    int step[ROWS];
+
+    DEVICE Work& at(int r, int column) { return units[r][column / PER_UNIT].at[column % PER_UNIT]; }
+
+    // Calls `visit(r, row)` for this thread's r-th row, which has that number in the matrix.
+    template <class Visit> DEVICE void each(Visit visit) const {
+        // More rows would spill anyway, and unrolling them would only slow the compiler.
+        constexpr int UNROLL = ROWS <= 20 ? ROWS : 1;
+#pragma unroll UNROLL
+        for (int r = 0; r < ROWS; r++) visit(r, int(rank + THREADS * r));
+    }
+
+    // Eliminates at most `count` columns, as the steps from `first` on, and leaves their multipliers in
+    // them. A pivot's own place gets a one.
+    DEVICE void factor(int first, int count, const Ledger& ledger) {
+#pragma unroll
+        for (int k = 0; k < COLUMNS; k++) {
+            if (k >= count) break;
+            eliminate<false>(k, first + k, COLUMNS % 2 ? first % 2 : k % 2, ledger);
+        }
+        record(first, ledger);
+    }
+
+    // Turns a whole matrix of order n into the W of `Ledger`, with column j at (j - n) mod COLUMNS.
+    // Each step rotates the columns, so that one copy of its code serves: n copies would not fit the
+    // instruction cache.
+    DEVICE void invert(int n, const Ledger& ledger) {
+#pragma unroll 1
+        for (int k = 0; k < n; k++) eliminate<true>(0, k, k % 2, ledger);
+        record(0, ledger);
+    }
+
+    // Applies an earlier step to these columns, given the multiplier of each row.
+    template <class Multiplier> DEVICE void repeat(int earlier, Multiplier multiplier) {
+        Unit(&pivots)[UNITS] = offers().rows[0][0];
+        Threads::sync();
+        each([&](int r, int) {
+            if (step[r] == earlier) memcpy(pivots, units[r], sizeof(pivots));
+        });
+        Threads::sync();
+        each([&](int r, int row) {
+            const Work m = step[r] == earlier || step[r] == PADDING ? Work{} : multiplier(row);
+#pragma unroll
+            for (int j = 0; j < COLUMNS; j++) at(r, j) = multiply_add(m, pivots[j / PER_UNIT].at[j % PER_UNIT], at(r, j));
+        });
+        Threads::sync();
+    }
+
+  private:
+    static constexpr u32 PLACES_EACH = next_power_of_two(ROWS), PLACE = next_power_of_two(THREADS * PLACES_EACH) - 1;
+
+    // Shared memory in which each warp offers its best row. Steps alternate between two sets of
+    // offers, which spares them a second barrier. A team within a warp uses shuffles instead.
+    struct alignas(16) Offers {
+        Unit rows[2][WARPS][UNITS];
+        u32 keys[2][WARPS];
+    };
+
+    static DEVICE Offers& offers() {
+        __shared__ Offers shared;
+        return shared;
+    }
+
+    DEVICE void record(int first, const Ledger& ledger) const {
+        each([&](int r, int row) {
+            if (step[r] != PADDING) ledger.step_of_row[row] = step[r];
+            if (step[r] >= first) ledger.row_of_step[step[r]] = row;
+        });
+    }
+
+    // One step, with its pivot in column k. It changes the columns right of k.
+    template <bool ROTATE> DEVICE void eliminate(int k, int this_step, int turn, const Ledger& ledger) {
+        u32 keys[ROWS], own = 0;
+        Work candidate = at(0, k);
+        each([&](int r, int) {
+            const u32 unused = step[r] == UNUSED ? UNUSED_BIT : 0;
+            keys[r] = unused | magnitude(at(r, k)) & ~PLACE | PLACES_EACH * rank + r;
+            if (keys[r] >= own) own = keys[r], candidate = at(r, k);
+        });
+        // Every thread divides, in the time that the search for the best key takes.
+        const Work own_scale = opaque(reciprocal(candidate));
+        u32 best = Team<Threads::LANES>::largest(own);
+
+        // The pivot row reaches the others with the reciprocal in place of the pivot.
+        const auto offer = [&](int r, int u) {
+            Unit unit = units[r][u];
+            if (u == k / PER_UNIT) unit.at[k % PER_UNIT] = own_scale;
+            return unit;
+        };
+        if constexpr (WARPS > 1) {
+            each([&](int r, int) {
+                if (keys[r] != best) return;
+#pragma unroll
+                for (int u = k / PER_UNIT; u < UNITS; u++) offers().rows[turn][rank / WARP][u] = offer(r, u);
+                offers().keys[turn][rank / WARP] = best;
+            });
+            Threads::sync();
+            best = best_of_warps(offers().keys[turn]);
+        }
+        const auto pivot_unit = [&](int u) {
+            const int holder = (best & PLACE) / PLACES_EACH;
+            if constexpr (WARPS > 1) return offers().rows[turn][holder / WARP][u];
+            Unit unit = offer(0, u);
+            each([&](int r, int) { unit = keys[r] == own ? offer(r, u) : unit; });
+            return shuffle_xor(unit, holder ^ rank);
+        };
+
+        Unit pivots = pivot_unit(k / PER_UNIT);
+        const Work scale = pivots.at[k % PER_UNIT];
+        if (rank == 0) ledger.reciprocal[this_step] = scale;
+        Work multipliers[ROWS];
+        each([&](int r, int) { multipliers[r] = multiply_add(-(keys[r] == best ? Work{} : at(r, k)), scale, Work{}); });
+#pragma unroll
+        for (int j = k + 1; j < COLUMNS; j++) {
+            if (j % PER_UNIT == 0) pivots = pivot_unit(j / PER_UNIT);
+            each([&](int r, int) { at(r, j - ROTATE) = multiply_add(multipliers[r], pivots.at[j % PER_UNIT], at(r, j)); });
+        }
+        each([&](int r, int) {
+            at(r, ROTATE ? COLUMNS - 1 : k) = keys[r] == best ? from_parts<Work>(1) : multipliers[r];
+            if (keys[r] == best) step[r] = this_step;
+        });
+    }
+
+    static DEVICE u32 best_of_warps(const u32 (&keys)[WARPS]) {
+        if constexpr (WARPS > 8) return Team<WARP>::largest(keys[lane_index() % WARPS]);
+        u32 best = 0;
+#pragma unroll
+        for (const u32 key : keys) best = max(best, key);
+        return best;
+    }
+};

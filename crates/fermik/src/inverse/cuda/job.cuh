@@ -1,0 +1,149 @@
+// A batch of matrices, and the verdict on each.
+//
+// A batch takes two passes. The first eliminates every matrix as it is, and marks as DOUBTFUL any with
+// uneven rows, a small pivot or a failed test. The careful pass scales those and inverts them again,
+// and only it can report a failure.
+
+// The status of an item between the passes.
+constexpr int DOUBTFUL = -1;
+
+// One of the caller's matrices.
+struct Matrix {
+    Stored* start;
+    i64 row_stride, column_stride;
+
+    DEVICE Stored& operator()(int row, int column) const { return start[row * row_stride + column * column_stride]; }
+    DEVICE Matrix transposed() const { return {start, column_stride, row_stride}; }
+};
+
+// `Matrices` in job.rs.
+struct Matrices {
+    Stored* const* list;
+    Stored* first;
+    i64 stride, row_stride, column_stride;
+
+    DEVICE Matrix operator[](i64 item) const {
+        Stored* start = list ? list[item] : first + item * stride;
+        // Otherwise the compiler must suppose that a listed matrix may lie in shared memory.
+        __builtin_assume(__isGlobal(start));
+        return {start, row_stride, column_stride};
+    }
+    // Whether neighbours in a row are nearer than neighbours in a column.
+    DEVICE bool has_dense_rows() const { return abs(column_stride) <= abs(row_stride); }
+};
+
+// `Limits` in limits.rs, which explains them. All are for squares.
+struct Limits {
+    double products, range, spread, pivot;
+};
+
+// `Batch` in mod.rs.
+struct Batch {
+    Matrices input, output;
+    Stored* sign;
+    double* logabsdet;
+    int* status;
+    Limits limits;
+    int n, count;
+    bool has_output, in_place, careful;
+
+    // Whether the elimination goes on to the inverse. Only that tells whether a small pivot is zero.
+    DEVICE bool inverts() const { return has_output || careful; }
+};
+
+// What an elimination leaves besides the matrix W. With p = row_of_step, the inverse is
+//     X[k][p[j]] = W[p[k]][j] reciprocal[k].
+struct Ledger {
+    Work* reciprocal;
+    int *row_of_step, *step_of_row;
+};
+
+// The extremes among the squared norms of the rows, as magnitudes of doubles.
+struct RowSquares {
+    u32 least, largest;
+
+    static DEVICE RowSquares none() { return {~0u, 0}; }
+    static DEVICE RowSquares of(double square) { return {magnitude(square), magnitude(square)}; }
+    DEVICE RowSquares merge(RowSquares other) const { return {min(least, other.least), max(largest, other.largest)}; }
+    DEVICE double largest_square() const { return from_magnitude<double>(largest); }
+};
+
+// The reciprocal of a determinant, as mantissa 2^exponent.
+struct Pivots {
+    Wide mantissa;
+    int exponent;
+    // The magnitude of the largest reciprocal of a pivot.
+    u32 largest;
+
+    DEVICE Pivots merge(Pivots other) const {
+        const Wide product = mantissa * other.mantissa;
+        const int shift = exponent_of<double>(magnitude(product));
+        return {product * power_of_two<double>(-shift), exponent + other.exponent + shift, max(largest, other.largest)};
+    }
+
+    template <class Threads> static DEVICE Pivots collect(const Ledger& ledger, int n) {
+        Pivots pivots = {from_parts<Wide>(1), 0, 0};
+        for (int step = Threads::rank(); step < n; step += Threads::THREADS) {
+            const int row = ledger.row_of_step[step];
+            int inversions = 0;
+            for (int earlier = 0; earlier < step; earlier++) inversions += ledger.row_of_step[earlier] > row;
+            const Work factor = ledger.reciprocal[step];
+            pivots = pivots.merge({cast<Wide>(inversions % 2 ? -factor : factor), 0, magnitude(factor)});
+        }
+        return Threads::merge(pivots);
+    }
+};
+
+// The most that |x|^2 can be, for a number of this magnitude.
+DEVICE double square_bound(u32 magnitude) {
+    return abs_squared(double(from_magnitude<Real>(magnitude))) * (IS_COMPLEX<Work> ? 2 : 1);
+}
+
+// What decides a matrix's status. A comparison with NaN fails, as it should.
+struct Findings {
+    Pivots pivots;
+    RowSquares rows;
+    // The sum of |A_ij X_ji|^2, or a bound on it.
+    double products;
+    // Whether an entry of the inverse does not fit the caller's type.
+    int overflows;
+    // What the search for a scaling found: a failure, or GOOD and the sum of the exponents.
+    int scaling_status, scaling_exponent;
+
+    DEVICE bool is_balanced(const Limits& limits) const {
+        const double largest = rows.largest_square();
+        return largest <= limits.range && largest * limits.range >= 1 &&
+               largest <= limits.spread * from_magnitude<double>(rows.least);
+    }
+
+    DEVICE bool has_small_pivot(const Limits& limits) const {
+        return !(square_bound(pivots.largest) * rows.largest_square() * limits.pivot <= 1);
+    }
+
+    DEVICE int status(const Batch& batch) const {
+        if (batch.n == 0) return GOOD;
+        const bool small_pivot = has_small_pivot(batch.limits), regular = products <= batch.limits.products;
+        if (!batch.careful) {
+            const bool trusted = is_balanced(batch.limits) && !small_pivot && is_finite(pivots.mantissa);
+            return trusted && (!batch.has_output || regular && !overflows) ? GOOD : DOUBTFUL;
+        }
+        if (scaling_status != GOOD) return scaling_status;
+        if (!batch.has_output && !small_pivot) return GOOD;
+        if (!is_finite(products) && !small_pivot) return NOT_FINITE;
+        if (!regular || !is_finite(pivots.mantissa)) return SINGULAR;
+        return batch.has_output && overflows ? NOT_FINITE : GOOD;
+    }
+
+    DEVICE void report(const Batch& batch, i64 item, int status) const {
+        constexpr double LN_2 = 0.6931471805599453;
+        const double size = IS_COMPLEX<Work> ? sqrt(abs_squared(pivots.mantissa)) : abs(real_part(pivots.mantissa));
+        Wide sign = from_parts<Wide>(real_part(pivots.mantissa) < 0 ? -1 : 1);
+        if constexpr (IS_COMPLEX<Work>) sign = conjugate(pivots.mantissa) * reciprocal(size);
+        double logabsdet = -(pivots.exponent + (batch.careful ? scaling_exponent : 0)) * LN_2 - log(size);
+        if (status == SINGULAR) sign = {}, logabsdet = -from_magnitude<double>(Format<double>::INFINITE);
+        if (status == NOT_FINITE) sign = not_a_number<Wide>(), logabsdet = not_a_number<double>();
+        batch.sign[item] = cast<Stored>(sign);
+        batch.logabsdet[item] = logabsdet;
+        batch.status[item] = status;
+    }
+};

@@ -1,0 +1,177 @@
+//! Launches the stages of large.cuh: many blocks a matrix.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use super::layout::{TILE, Types};
+use super::{Batch, sources};
+use crate::device::cuda::{Launch, Program, Queue, WARP};
+use crate::{GpuInfo, Result};
+
+/// The widest panel. A warp of the update keeps this much of U in its registers.
+const MAX_STRIPS: usize = 8;
+/// Tiles that a warp updates at once, unless shared memory is too small.
+const CHUNK_TILES: usize = 4;
+const UPDATE_THREADS: usize = 128;
+/// The threads of a block in the stages that work by bands of rows.
+const BAND_THREADS: usize = 128;
+/// The threads of a multiprocessor, when each has the 128 registers that a panel needs.
+const RESIDENT_THREADS: usize = 512;
+/// How much of a strip a thread can hold without spilling registers.
+const REGISTER_BYTES: usize = 384;
+/// Blocks for each multiprocessor in a stage that mostly finds nothing to do.
+const LOOKOUT_BLOCKS: usize = 4;
+/// The most scratch memory to take, unless one matrix needs more.
+const SCRATCH_BYTES: usize = 1 << 30;
+/// Items lie at multiples of this in the scratch memory.
+const ALIGNMENT: usize = 256;
+
+/// The parameter of every stage. It is `Stage` in large.cuh, which explains it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Stage {
+    batch: Batch,
+    any_doubtful: *mut i32,
+    scratch: *mut u8,
+    item_bytes: usize,
+    notes_offset: usize,
+    parts: u32,
+    begin: u32,
+    end: u32,
+}
+
+pub(super) struct Large {
+    types: Types,
+    n: usize,
+    pivot_threads: usize,
+    chunk_tiles: usize,
+}
+
+impl Large {
+    pub fn new(gpu: &GpuInfo, types: Types, n: usize) -> Self {
+        let pivot_threads = if n <= RESIDENT_THREADS { RESIDENT_THREADS / 2 } else { RESIDENT_THREADS };
+        let mut plan = Self { types, n, pivot_threads, chunk_tiles: CHUNK_TILES };
+        if 2 * plan.update_shared(MAX_STRIPS) > gpu.shared_memory {
+            plan.chunk_tiles /= 2;
+        }
+        plan
+    }
+
+    /// The size of the two `Chunk`s of large_update.cu, for a panel of this many strips.
+    fn update_shared(&self, strips: usize) -> usize {
+        2 * ((strips + UPDATE_THREADS / WARP) * self.types.strip_bytes(self.chunk_tiles)
+            + WARP * size_of::<i32>())
+    }
+
+    fn program(&self, name: &'static str, sources: &'static [&'static str]) -> Program {
+        self.types
+            .program(name, sources)
+            .number("MAX_STRIPS", MAX_STRIPS)
+            .number("CHUNK_TILES", self.chunk_tiles)
+    }
+
+    fn band_program(&self) -> Program {
+        let sources = sources!("strips.cuh", "scaling.cuh", "item.cuh", "large.cuh", "large.cu");
+        self.program("inverse/large", sources).number("BAND_THREADS", BAND_THREADS)
+    }
+
+    fn panel_program(&self) -> Program {
+        let sources = sources!(
+            "eliminate.cuh",
+            "strips.cuh",
+            "panel.cuh",
+            "scaling.cuh",
+            "item.cuh",
+            "large.cuh",
+            "large_panel.cu"
+        );
+        let rows = self.n.div_ceil(self.pivot_threads);
+        let fitting = REGISTER_BYTES / (rows * self.types.per_unit * self.types.work_bytes);
+        self.program("inverse/panel", sources)
+            .number("PIVOT_UNITS", 1 << fitting.clamp(1, TILE).ilog2())
+            .number("PIVOT_THREADS", self.pivot_threads)
+            .number("PIVOT_ROWS", rows)
+            .number("RESIDENT_THREADS", RESIDENT_THREADS)
+    }
+
+    fn update_program(&self, strips: usize) -> Program {
+        let sources = sources!("strips.cuh", "scaling.cuh", "item.cuh", "large.cuh", "large_update.cu");
+        self.program("inverse/update", sources)
+            .number("PANEL_STRIPS", strips)
+            .number("UPDATE_THREADS", UPDATE_THREADS)
+    }
+
+    pub fn programs(&self) -> Vec<Program> {
+        let mut updates: Vec<_> = self.panels().map(|panel| self.update_program(panel.len())).collect();
+        updates.dedup();
+        [vec![self.band_program(), self.panel_program()], updates].concat()
+    }
+
+    /// The strips of each panel: as few panels as can be, with the wider ones first.
+    fn panels(&self) -> impl Iterator<Item = Range<usize>> {
+        let strips = self.types.strips(self.n);
+        let count = strips.div_ceil(MAX_STRIPS);
+        let start = move |panel: usize| panel * (strips / count) + panel.min(strips % count);
+        (0..count).map(move |panel| start(panel)..start(panel + 1))
+    }
+
+    /// Where an item's notes start in its scratch memory, and where that ends.
+    fn offsets(&self) -> [usize; 2] {
+        let Self { types, n, .. } = *self;
+        let tiles = n.div_ceil(TILE).next_multiple_of(self.chunk_tiles);
+        let factors = types.strips(n) * types.strip_bytes(tiles);
+        let notes = factors + MAX_STRIPS * types.strip_bytes(MAX_STRIPS * types.per_unit + tiles);
+        [notes, (notes + types.notes_bytes(n)).next_multiple_of(ALIGNMENT)]
+    }
+
+    pub fn max_items(&self) -> usize {
+        (SCRATCH_BYTES / self.offsets()[1]).max(1)
+    }
+
+    /// # Safety
+    /// The batch must have the plan's order and types, and valid pointers. A careful pass must
+    /// directly follow the first.
+    pub unsafe fn run(&self, queue: &mut Queue, batch: Batch) -> Result<()> {
+        let (count, [notes_offset, item_bytes]) = (batch.count as usize, self.offsets());
+        let memory = queue.scratch.reserve::<u8>(ALIGNMENT + count * item_bytes)?;
+        let (any_doubtful, scratch) = (memory.cast(), memory.wrapping_add(ALIGNMENT));
+        let mut stage =
+            Stage { batch, any_doubtful, scratch, item_bytes, notes_offset, parts: 1, begin: 0, end: 0 };
+        let lookouts = LOOKOUT_BLOCKS * queue.info().multiprocessors;
+        let launch =
+            |stage: Stage, program: &Program, kernel: &'static CStr, parts: usize, threads, shared| {
+                let blocks =
+                    (count * parts).min(if batch.careful && parts > 1 { lookouts } else { usize::MAX });
+                let launch = Launch { program, kernel, blocks, threads, shared };
+                // SAFETY: the caller's promise, and the scratch memory has the size that the kernels assume.
+                unsafe { queue.launch(launch, &Stage { parts: parts as u32, ..stage }) }
+            };
+        let (band_program, panel_program) = (self.band_program(), self.panel_program());
+        let by_bands = |stage, kernel, parts| launch(stage, &band_program, kernel, parts, BAND_THREADS, 0);
+
+        let (strips, bands) = (self.types.strips(self.n), self.n.div_ceil(TILE));
+        let (band_groups, inverts) = (bands.div_ceil(BAND_THREADS / WARP), batch.has_output || batch.careful);
+        if batch.careful {
+            by_bands(stage, c"find_scalings", 1)?;
+        }
+        by_bands(stage, c"load_matrices", band_groups)?;
+        for panel in self.panels() {
+            (stage.begin, stage.end) = (panel.start as u32, panel.end as u32);
+            launch(stage, &panel_program, c"eliminate_panel", 1, self.pivot_threads, 0)?;
+            let parts = (if inverts { strips } else { strips - panel.end }).div_ceil(UPDATE_THREADS / WARP);
+            let buffers = self.update_shared(panel.len());
+            launch(
+                stage,
+                &self.update_program(panel.len()),
+                c"update_strips",
+                parts,
+                UPDATE_THREADS,
+                buffers,
+            )?;
+        }
+        if inverts {
+            by_bands(stage, c"check_inverses", band_groups.min((2 * lookouts).div_ceil(count)))?;
+        }
+        by_bands(stage, c"store_inverses", if batch.has_output { bands } else { 1 })
+    }
+}
