@@ -1,11 +1,16 @@
 //! One test suite for every device.
 
+mod crystals;
 mod device;
 mod harness;
 mod inverse;
 mod inverse_layout;
 mod inverse_matrix;
 mod inverse_status;
+mod orbital_files;
+mod orbitals;
+mod orbitals_reference;
+mod walkers;
 
 fn main() {
     let mut suite = harness::Suite::default();
@@ -13,5 +18,9 @@ fn main() {
     inverse::register(&mut suite);
     inverse_layout::register(&mut suite);
     inverse_status::register(&mut suite);
+    orbital_files::register(&mut suite);
+    orbitals::register(&mut suite);
+    orbitals_reference::register(&mut suite);
+    walkers::register(&mut suite);
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.0).exit();
 }
