@@ -2,7 +2,8 @@
 //!
 //! Along z, four coefficients give the value and its derivatives through their differences, which
 //! takes fewer multiplications than weights and loses fewer digits. The 16 results are then summed
-//! with weights in x and y, in one register for each term.
+//! with weights in x and y, in one register for each term. Values are measured from a central
+//! coefficient, so that the sums for derivatives cancel no large numbers either.
 //!
 //! `TERMS` names the set of derivatives: 1, 10 or 20 partial derivatives, or [`LAPLACIAN_TERMS`].
 
@@ -172,6 +173,7 @@ pub(crate) struct Stencil<C: Coefficient, S: Simd, const TERMS: usize> {
     simd: S,
     table: RawTable,
     corner: *const C,
+    sign: Vector<C::Real, S>,
     fraction_z: Vector<C::Real, S>,
     /// The weights of the first and the last coefficient along z, in the value and the slope.
     outer_z: [[Vector<C::Real, S>; 2]; 2],
@@ -210,6 +212,7 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
             simd,
             table: *table,
             corner,
+            sign: Vector::splat(simd, place.sign.cast()),
             fraction_z: Vector::splat(simd, place.fraction[2].cast()),
             outer_z,
             xy,
@@ -225,17 +228,20 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
     pub unsafe fn evaluate(&self, column: usize, ahead: isize) -> [Vector<C::Real, S>; TERMS] {
         let (simd, [step_x, step_y]) = (self.simd, self.table.steps());
         let mut sums = [Vector::zero(simd); TERMS];
+        // SAFETY: the row is one of the 64, which `locate` keeps inside the table.
+        let centre = unsafe { self.load(self.corner.add(step_x + step_y + self.table.stride + column)) };
         for x in 0..4 {
             for y in 0..4 {
                 // SAFETY: `locate` keeps the 64 rows inside the table.
                 let along_z =
-                    unsafe { self.along_z(self.corner.add(x * step_x + y * step_y + column), ahead) };
+                    unsafe { self.along_z(self.corner.add(x * step_x + y * step_y + column), centre, ahead) };
                 for (term, sum) in sums.iter_mut().enumerate() {
                     let weight = Vector::splat(simd, self.xy[term][4 * x + y]);
                     *sum = weight.mul_add(along_z[z_order::<TERMS>(term)], *sum);
                 }
             }
         }
+        sums[0] = self.sign.mul_add(centre, sums[0]);
         if C::SCALED {
             // SAFETY: a scaled table has one scale a column.
             let scales = unsafe { Vector::load_from(simd, self.table.scales.add(column)) };
@@ -247,21 +253,36 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
     }
 
     /// # Safety
+    /// A vector at `from` must be readable.
+    #[inline(always)]
+    unsafe fn load(&self, from: *const C) -> Vector<C::Real, S> {
+        // SAFETY: the caller's promise.
+        Vector::from_fn(self.simd, |lane| unsafe { *from.add(lane) }.widen())
+    }
+
+    /// The value less `centre`, and the derivatives along z.
+    ///
+    /// # Safety
     /// Four rows from `first` on must be readable.
     #[inline(always)]
-    unsafe fn along_z(&self, first: *const C, ahead: isize) -> [Vector<C::Real, S>; 4] {
+    unsafe fn along_z(
+        &self,
+        first: *const C,
+        centre: Vector<C::Real, S>,
+        ahead: isize,
+    ) -> [Vector<C::Real, S>; 4] {
         let mut c = [Vector::zero(self.simd); 4];
         for (z, c) in c.iter_mut().enumerate() {
             let row = first.wrapping_add(z * self.table.stride);
             prefetch(row.wrapping_offset(ahead));
             // SAFETY: the caller's promise.
-            *c = Vector::from_fn(self.simd, |lane| unsafe { *row.add(lane) }.widen());
+            *c = unsafe { self.load(row) };
         }
         let slope = c[2] - c[1];
         let (low, high) = (slope - (c[1] - c[0]), (c[3] - c[2]) - slope);
         let [value, first] = self.outer_z;
         [
-            value[1].mul_add(high, value[0].mul_add(low, self.fraction_z.mul_add(slope, c[1]))),
+            value[1].mul_add(high, value[0].mul_add(low, self.fraction_z.mul_add(slope, c[1] - centre))),
             first[1].mul_add(high, first[0].mul_add(low, slope)),
             self.fraction_z.mul_add(high - low, low),
             high - low,

@@ -76,13 +76,15 @@ DEVICE Real weight(int order, int point, Real t) {
     }
 }
 
-// The value and its derivatives along z, from differences: they lose fewer digits than weights.
-DEVICE void along_z(const Pack<Coefficient, 2> (&stored)[4], Real t, Pair (&out)[4]) {
+DEVICE Pair widen(Pack<Coefficient, 2> stored) { return {Real(stored.at[0]), Real(stored.at[1])}; }
+
+// The value less `centre`, and the derivatives along z. Differences lose fewer digits than weights.
+DEVICE void along_z(const Pack<Coefficient, 2> (&stored)[4], Pair centre, Real t, Pair (&out)[4]) {
     Pair c[4];
 #pragma unroll
-    for (int z = 0; z < 4; z++) c[z] = {Real(stored[z].at[0]), Real(stored[z].at[1])};
+    for (int z = 0; z < 4; z++) c[z] = widen(stored[z]);
     const Pair slope = c[2] - c[1], low = slope - (c[1] - c[0]), high = (c[3] - c[2]) - slope;
-    out[0] = c[1] + t * slope + weight(0, 0, t) * low + weight(0, 3, t) * high;
+    out[0] = (c[1] - centre) + t * slope + weight(0, 0, t) * low + weight(0, 3, t) * high;
     out[1] = slope + weight(1, 0, t) * low + weight(1, 3, t) * high;
     out[2] = low + t * (high - low);
     out[3] = high - low;
@@ -92,8 +94,10 @@ DEVICE void along_z(const Pack<Coefficient, 2> (&stored)[4], Real t, Pair (&out)
 template <int ORDER>
 DEVICE void grid_derivatives(const Table& table, const Place& place, int column, Pair (&sums)[MAX_PARTIALS]) {
     const i64 step_y = i64(table.grid[2] + HALO) * TABLE_STRIDE, step_x = (table.grid[1] + HALO) * step_y;
+    Pair centre;
 #pragma unroll
-    for (int x = 0; x < 4; x++) {
+    for (int turn = 0; turn < 4; turn++) {
+        const int x = turn ^ 1;  // the first plane holds the central coefficient
         // Sixteen loads go out before the first is used.
         Pack<Coefficient, 2> stored[4][4];
 #pragma unroll
@@ -101,11 +105,12 @@ DEVICE void grid_derivatives(const Table& table, const Place& place, int column,
             const Coefficient* from = place.corner + x * step_x + row / 4 * step_y + row % 4 * TABLE_STRIDE + column;
             stored[row / 4][row % 4] = *reinterpret_cast<const Pack<Coefficient, 2>*>(from);
         }
+        if (turn == 0) centre = widen(stored[1][1]);
         Pair plane[4][4] = {};
 #pragma unroll
         for (int y = 0; y < 4; y++) {
             Pair line[4];
-            along_z(stored[y], place.fraction[2], line);
+            along_z(stored[y], centre, place.fraction[2], line);
 #pragma unroll
             for (int j = 0; j <= ORDER; j++)
 #pragma unroll
@@ -119,6 +124,7 @@ DEVICE void grid_derivatives(const Table& table, const Place& place, int column,
                 sums[partial(i, j, k)] = sums[partial(i, j, k)] + weight(i, x, place.fraction[0]) * plane[j][k];
         }
     }
+    sums[0] = sums[0] + centre;
 }
 
 // The distinct Cartesian derivatives of the splines `column` and `column + 1`.

@@ -65,7 +65,8 @@ impl Program {
     /// The image for `target`, from the cache on disk if it is there.
     pub fn compile(&self, target: Target) -> Result<Vec<u8>> {
         let source = [&[COMMON_SOURCE], self.sources].concat().join("\n");
-        let mut options = vec!["--std=c++17".to_owned(), target.option()];
+        let mut options =
+            vec!["--std=c++17".to_owned(), "--device-as-default-execution-space".to_owned(), target.option()];
         options.extend(self.macros.iter().map(|(name, value)| match value {
             Value::Number(number) => format!("-D{name}={number}"),
             Value::Text(text) => format!("-D{name}={text}"),

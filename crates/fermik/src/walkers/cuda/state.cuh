@@ -37,7 +37,7 @@ template <int LANES> DEVICE Complex<double> group_sum(Complex<double> z) {
 }
 
 // Replaces each value by its sum over the block. Another barrier must come before `room` is reused.
-template <int WARPS, class T, int N> DEVICE void block_sum(T (&values)[N], T (&room)[WARPS][N]) {
+template <int PARTIALS, class T, int N> DEVICE void block_sum(T (&values)[N], T (&room)[PARTIALS][N]) {
 #pragma unroll
     for (int i = 0; i < N; i++) {
         values[i] = group_sum<WARP>(values[i]);
@@ -48,6 +48,6 @@ template <int WARPS, class T, int N> DEVICE void block_sum(T (&values)[N], T (&r
     for (int i = 0; i < N; i++) {
         values[i] = room[0][i];
 #pragma unroll
-        for (int warp = 1; warp < WARPS; warp++) values[i] = values[i] + room[warp][i];
+        for (int warp = 1; warp < PARTIALS; warp++) values[i] = values[i] + room[warp][i];
     }
 }
