@@ -9,8 +9,8 @@ mod spline;
 mod walkers;
 
 pub use device::{
-    Array, Bytes, Complex32, Complex64, Context, Device, Element, GpuInfo, Real, Scalar, SimdLevel, Stream,
-    View, ViewMut, default_threads, devices,
+    Array, Bytes, Complex32, Complex64, Context, Device, Element, Event, GpuInfo, Real, Scalar, SimdLevel,
+    Stream, View, ViewMut, default_threads, devices,
 };
 pub use error::{Error, Result, Status};
 pub use formats::OrbitalFile;

@@ -1,6 +1,6 @@
 //! The resources that calls run with.
 
-use super::cuda::{GpuInfo, Queue, Stream};
+use super::cuda::{Event, GpuInfo, Queue, Stream};
 use super::threads::Threads;
 use super::{Device, Element, SimdLevel, View, ViewMut, default_threads};
 use crate::Result;
@@ -83,6 +83,11 @@ impl Context {
     /// Waits until the context's work has finished.
     pub fn synchronize(&self) -> Result<()> {
         self.queue.as_ref().map_or(Ok(()), Queue::synchronize)
+    }
+
+    /// Marks the end of the context's work so far. It is `None` on the CPU, where that has finished.
+    pub fn event(&self) -> Result<Option<Event>> {
+        self.queue.as_ref().map(Queue::event).transpose()
     }
 
     /// Copies between contiguous arrays of one shape, each on the host or on this device. It waits

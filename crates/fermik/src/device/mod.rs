@@ -15,7 +15,7 @@ use std::str::FromStr;
 
 pub use array::Array;
 pub use context::Context;
-pub use cuda::{GpuInfo, Stream};
+pub use cuda::{Event, GpuInfo, Stream};
 pub use memory::Bytes;
 pub(crate) use memory::{Buffer, Scratch};
 pub use scalar::{Complex32, Complex64, Element, Real, Scalar};

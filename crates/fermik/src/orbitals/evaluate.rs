@@ -84,7 +84,8 @@ impl Orbitals {
         Ok(())
     }
 
-    fn output_shape(&self, set: Derivatives, positions: &View<'_, f64>) -> Result<SmallVec<[usize; 8]>> {
+    /// The shape of the result of [`Self::evaluate`].
+    pub fn output_shape(&self, set: Derivatives, positions: &View<'_, f64>) -> Result<SmallVec<[usize; 8]>> {
         let shape = positions.shape();
         require!(shape.last() == Some(&3), "positions has shape {shape:?}, but must have shape (..., 3)");
         let mut out = SmallVec::from_slice(&shape[..shape.len() - 1]);

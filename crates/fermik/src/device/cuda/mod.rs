@@ -2,10 +2,12 @@
 
 mod cache;
 mod compile;
+mod event;
 mod gpu;
 mod queue;
 
 pub(crate) use compile::{Program, Target};
+pub use event::Event;
 pub use gpu::GpuInfo;
 pub(crate) use gpu::{Gpu, gpu_count};
 pub use queue::Stream;

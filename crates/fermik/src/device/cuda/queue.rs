@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_void};
 
 use cudarc::driver::{result as driver, sys};
 
+use super::Event;
 use super::compile::Program;
 use super::gpu::{Gpu, GpuInfo, require_supported};
 use crate::Result;
@@ -101,6 +102,11 @@ impl Queue {
         let _current = self.gpu.enter()?;
         // SAFETY: the stream is alive by `Stream::from_raw`.
         Ok(unsafe { driver::stream::synchronize(self.stream.raw()) }?)
+    }
+
+    pub fn event(&self) -> Result<Event> {
+        // SAFETY: the stream is alive by `Stream::from_raw`.
+        unsafe { Event::record(self.gpu, self.stream.raw()) }
     }
 
     /// # Safety
