@@ -1,0 +1,285 @@
+//! One call from Python: its arrays, its device and its stream.
+
+use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
+
+use fermik::{Array, Context, Device, Error, Stream, View, ViewMut};
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+use crate::Object;
+use crate::arrays::{Access, Borrowed, Layout, Library, Native, Order, overlap};
+use crate::contexts::with_context;
+use crate::errors::{ArgumentTypeError, require};
+use crate::pending::{self, Loan};
+
+/// An array that is ready for a kernel: on the call's device, aligned, and of the right type.
+pub struct Operand<'py, T> {
+    pointer: *mut T,
+    layout: Layout,
+    /// What goes back to the caller: a new array, or the caller's own object.
+    object: Object<'py>,
+    is_new: bool,
+    _owner: Object<'py>,
+}
+
+impl<T: Native> Operand<'_, T> {
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    pub fn view(&self) -> View<'_, T> {
+        let Layout { shape, device, .. } = &self.layout;
+        // SAFETY: `Call` checked the type and alignment, and keeps the memory until the stream is done.
+        unsafe { View::from_raw(self.pointer, shape, &self.layout.element_strides(), *device) }
+    }
+
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        assert!(self.layout.writable, "an input is not to be written");
+        let Layout { shape, device, .. } = &self.layout;
+        // SAFETY: as in `view`. `Call` lets only an operand that overlaps nothing be writable.
+        unsafe { ViewMut::from_raw(self.pointer, shape, &self.layout.element_strides(), *device) }
+    }
+}
+
+/// A GPU's copy of a contiguous host array.
+struct Mirror {
+    copy: Array<u8>,
+    /// Where to bring it back to after the work, if it is written.
+    home: Option<usize>,
+}
+
+/// Ask for inputs first and outputs second, so that overlaps are found. Then run, once.
+pub struct Call<'py> {
+    pub library: Library<'py>,
+    device: Device,
+    stream: usize,
+    /// The memory of the caller's arrays that the work uses.
+    spans: SmallVec<[Range<usize>; 4]>,
+    loan: Loan,
+    mirrors: Vec<Mirror>,
+    /// Outputs that kernels cannot write directly, each with the array that stands in for it.
+    substitutes: Vec<(Borrowed<'py>, Object<'py>)>,
+}
+
+impl<'py> Call<'py> {
+    /// A call that runs on `device`, on the current stream of `library`, and returns its arrays.
+    pub fn new(library: Library<'py>, device: Device) -> PyResult<Self> {
+        require_reachable(library.device, device)?;
+        let (stream, spans, loan) = (library.stream()?, SmallVec::new(), Loan::default());
+        Ok(Self { library, device, stream, spans, loan, mirrors: Vec::new(), substitutes: Vec::new() })
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// Looks at an argument, for an operation that chooses its types by it.
+    pub fn borrow(&self, object: &Object<'py>, access: Access) -> PyResult<Borrowed<'py>> {
+        let library = Library::of(object)?;
+        require_reachable(library.device, self.device)?;
+        library.borrow(object, access, self.stream)
+    }
+
+    /// A row-major copy with elements of `T`.
+    pub fn copy<T: Native>(&self, array: &Borrowed<'py>) -> PyResult<Borrowed<'py>> {
+        array.copy(T::DTYPE, self.stream)
+    }
+
+    /// An argument to read, converted if it has to be.
+    pub fn input<T: Native>(
+        &mut self,
+        name: &str,
+        object: &Object<'py>,
+        order: Order,
+    ) -> PyResult<Operand<'py, T>> {
+        self.read(name, self.borrow(object, Access::Read)?, order)
+    }
+
+    /// [`Self::input`] for an argument that is already borrowed.
+    pub fn read<T: Native>(
+        &mut self,
+        name: &str,
+        mut array: Borrowed<'py>,
+        order: Order,
+    ) -> PyResult<Operand<'py, T>> {
+        let found = array.layout.dtype;
+        if !found.converts_to(T::DTYPE) {
+            let message = format!("{name} holds {found}, which does not convert to {}", T::DTYPE);
+            return Err(ArgumentTypeError::new_err(message));
+        }
+        if found != T::DTYPE || !self.can_use(&array.layout, order) {
+            self.keep(&array);
+            array = self.copy::<T>(&array)?;
+        }
+        self.keep(&array);
+        array.layout.writable = false;
+        self.place(operand(array, None))
+    }
+
+    /// An argument to write, which keeps its content until then. `object` is the caller's name for it.
+    pub fn write<T: Native>(
+        &mut self,
+        name: &str,
+        object: &Object<'py>,
+        mut array: Borrowed<'py>,
+        order: Order,
+    ) -> PyResult<Operand<'py, T>> {
+        self.require_writable::<T>(name, &array)?;
+        let span = array.layout.span();
+        let is_shared = self.spans.iter().any(|other| overlap(other, &span));
+        if is_shared || !self.can_use(&array.layout, order) {
+            let substitute = self.copy::<T>(&array)?;
+            self.substitutes.push((array, substitute.array.clone()));
+            array = substitute;
+        }
+        self.keep(&array);
+        array.layout.writable = true;
+        self.place(operand(array, Some(object)))
+    }
+
+    pub fn require_writable<T: Native>(&self, name: &str, array: &Borrowed<'py>) -> PyResult<()> {
+        let Layout { dtype, strides, writable, device, .. } = &array.layout;
+        if *dtype != T::DTYPE {
+            return Err(ArgumentTypeError::new_err(format!(
+                "{name} holds {dtype}, but must hold {}",
+                T::DTYPE
+            )));
+        }
+        require!(*writable, "{name} is read-only");
+        require!(
+            !array.layout.may_overlap_itself(),
+            "{name} overlaps itself: its strides are {strides:?} bytes"
+        );
+        // Another library's stream would not wait for the result.
+        let is_ordered = *device == Device::Cpu || array.library.adapter().is(self.library.adapter());
+        require!(is_ordered, "{name} must belong to the same library as the other arrays");
+        Ok(())
+    }
+
+    /// A new array for a kernel to fill.
+    pub fn output<T: Native>(&mut self, shape: &[usize]) -> PyResult<Operand<'py, T>> {
+        let output = self.destination(shape)?;
+        self.place(output)
+    }
+
+    /// A new array for `Context::copy` to fill. It may be on the host while the call is on a GPU.
+    pub fn destination<T: Native>(&mut self, shape: &[usize]) -> PyResult<Operand<'py, T>> {
+        let array = self.library.empty::<T>(shape, self.stream)?;
+        if self.library.device != Device::Cpu && !self.library.frees_in_stream_order()? {
+            self.keep(&array);
+        }
+        Ok(Operand { is_new: true, ..operand(array, None) })
+    }
+
+    /// Notes that the work uses this array's memory.
+    pub fn keep(&mut self, array: &Borrowed<'py>) {
+        let span = array.layout.span();
+        if array.layout.device != Device::Cpu {
+            self.loan.owners.push(array.owner.clone().unbind());
+            self.loan.bytes += span.len();
+        }
+        self.spans.push(span);
+    }
+
+    fn can_use(&self, layout: &Layout, order: Order) -> bool {
+        layout.suits(if layout.device == self.device { order } else { Order::Contiguous })
+    }
+
+    /// Moves a host operand to the call's GPU.
+    fn place<T: Native>(&mut self, mut operand: Operand<'py, T>) -> PyResult<Operand<'py, T>> {
+        if operand.layout.device == self.device {
+            return Ok(operand);
+        }
+        let (span, is_new) = (operand.layout.span(), operand.is_new);
+        let mut copy = self.with_context(|context| {
+            let mut copy = Array::zeros(context, &[span.len()])?;
+            if !is_new {
+                // SAFETY: the operand is contiguous, so it owns its span.
+                let original = unsafe { host_bytes(span.start, span.len()) };
+                context.copy(&original, &mut copy.view_mut())?;
+            }
+            Ok(copy)
+        })?;
+        (operand.pointer, operand.layout.device) = (copy.view_mut().as_mut_ptr().cast(), self.device);
+        self.mirrors.push(Mirror { copy, home: operand.layout.writable.then_some(span.start) });
+        Ok(operand)
+    }
+
+    /// Runs a step that uses none of the caller's arrays, without the GIL.
+    pub fn with_context<R: Send>(
+        &self,
+        work: impl FnOnce(&mut Context) -> fermik::Result<R> + Send,
+    ) -> PyResult<R> {
+        // SAFETY: the library gave this as its current stream on the call's GPU.
+        with_context(self.library.py(), self.device, unsafe { Stream::from_raw(self.stream) }, work)
+    }
+
+    /// Runs the work without the GIL, and delivers its outputs.
+    pub fn run<R: Send>(
+        &mut self,
+        work: impl FnOnce(&mut Context) -> fermik::Result<R> + Send,
+    ) -> PyResult<R> {
+        // When one item of a batch fails, the others are complete and must still arrive.
+        let is_written = |result: &fermik::Result<R>| matches!(result, Ok(_) | Err(Error::Item { .. }));
+        let (mirrors, is_lent) = (&self.mirrors, !self.loan.owners.is_empty());
+        let (result, event) = self.with_context(|context| {
+            let result = work(context);
+            if is_written(&result) {
+                mirrors.iter().try_for_each(|mirror| mirror.bring_home(context))?;
+            }
+            Ok((result, if is_lent { context.event()? } else { None }))
+        })?;
+        let py = self.library.py();
+        if let Some(event) = event {
+            pending::hold(py, event, std::mem::take(&mut self.loan))?;
+        }
+        for (target, substitute) in self.substitutes.drain(..).filter(|_| is_written(&result)) {
+            let on_host = target.layout.device == Device::Cpu;
+            let substitute = if on_host { substitute } else { target.library.finish(substitute)? };
+            target.array.set_item(py.Ellipsis(), substitute)?;
+        }
+        result.map_err(crate::errors::exception)
+    }
+
+    /// An output as the caller's kind of array.
+    pub fn result<T>(&self, output: Operand<'py, T>) -> PyResult<Object<'py>> {
+        if output.is_new { self.library.finish(output.object) } else { Ok(output.object) }
+    }
+
+    /// A copy of a contiguous array, on the host or the call's device, as the caller's kind.
+    pub fn result_from<T: Native>(&mut self, view: &View<'_, T>) -> PyResult<Object<'py>> {
+        let mut copy = self.destination(view.shape())?;
+        let mut copy_view = copy.view_mut();
+        self.run(move |context| context.copy(view, &mut copy_view))?;
+        self.result(copy)
+    }
+}
+
+fn operand<'py, T>(array: Borrowed<'py>, given: Option<&Object<'py>>) -> Operand<'py, T> {
+    let Borrowed { array, owner, layout, .. } = array;
+    let (pointer, object) = (with_exposed_provenance_mut(layout.address), given.cloned().unwrap_or(array));
+    Operand { pointer, layout, object, is_new: false, _owner: owner }
+}
+
+/// Host arrays are copied to a GPU as needed, but a GPU's arrays stay where they are.
+fn require_reachable(place: Device, device: Device) -> PyResult<()> {
+    let is_reachable = place == device || place == Device::Cpu;
+    require!(is_reachable, "an array is on {place}, but the call runs on {device}; move it there");
+    Ok(())
+}
+
+impl Mirror {
+    fn bring_home(&self, context: &Context) -> fermik::Result<()> {
+        let (Some(home), copy) = (self.home, self.copy.view()) else { return Ok(()) };
+        // SAFETY: `home` starts a writable operand of this size, which lives while its call runs.
+        context.copy(&copy, &mut unsafe { host_bytes(home, copy.len()) })
+    }
+}
+
+/// # Safety
+/// The bytes must be valid host memory for `'a`, and writable if they are written.
+unsafe fn host_bytes<'a>(address: usize, len: usize) -> ViewMut<'a, u8> {
+    // SAFETY: the caller's promise.
+    unsafe { ViewMut::from_raw(with_exposed_provenance_mut(address), &[len], &[1], Device::Cpu) }
+}

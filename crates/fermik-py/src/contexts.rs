@@ -1,0 +1,72 @@
+//! One context for each calling thread and device.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fermik::{Context, Device, Stream};
+use pyo3::prelude::*;
+
+use crate::errors::{checked, exception};
+use crate::package::imported;
+
+/// The number of threads that every context uses, or 0 until it is first needed.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static CONTEXTS: RefCell<Vec<Context>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `work` without the GIL, with this thread's context for `device`, on `stream`.
+pub fn with_context<R: Send>(
+    py: Python<'_>,
+    device: Device,
+    stream: Stream,
+    work: impl FnOnce(&mut Context) -> fermik::Result<R> + Send,
+) -> PyResult<R> {
+    if device != Device::Cpu {
+        imported!(py, "fermik._cuda", "load_compiler")?.call0()?;
+    }
+    let run = |contexts: &mut Vec<Context>| {
+        let context = match contexts.iter().position(|context| context.device() == device) {
+            Some(index) => &mut contexts[index],
+            None => contexts.push_mut(Context::new(device)?),
+        };
+        context.set_threads(get_num_threads())?;
+        context.on_stream(stream, work)
+    };
+    py.detach(|| CONTEXTS.with_borrow_mut(run)).map_err(exception)
+}
+
+/// The names of the devices: "cpu", then "cuda:0" and so on for each GPU.
+#[pyfunction]
+pub fn devices(py: Python<'_>) -> Vec<String> {
+    py.detach(fermik::devices).iter().map(Device::to_string).collect()
+}
+
+/// The number of threads that a call may use.
+///
+/// The default is OMP_NUM_THREADS, or else the number of cores that this process may use.
+#[pyfunction]
+pub fn get_num_threads() -> usize {
+    if THREADS.load(Ordering::Relaxed) == 0 {
+        let default = Context::new(Device::Cpu).map_or(1, |context| context.threads());
+        let _ = THREADS.compare_exchange(0, default, Ordering::Relaxed, Ordering::Relaxed);
+    }
+    THREADS.load(Ordering::Relaxed)
+}
+
+/// Sets the number of threads that a call may use, for the whole process. Results do not depend on it.
+#[pyfunction]
+pub fn set_num_threads(py: Python<'_>, #[pyo3(from_py_with = checked)] n: usize) -> PyResult<()> {
+    with_context(py, Device::Cpu, Stream::DEFAULT, |context| context.set_threads(n))?;
+    THREADS.store(n, Ordering::Relaxed);
+    Ok(())
+}
+
+/// Makes a stream of a GPU wait for the work that is queued on its default stream.
+#[pyfunction]
+pub fn order_after_default_stream(py: Python<'_>, gpu: usize, stream: usize) -> PyResult<()> {
+    // SAFETY: a DLPack consumer names a live stream of the array's GPU.
+    let stream = unsafe { Stream::from_raw(stream) };
+    with_context(py, Device::Cuda(gpu), stream, |_| Ok(()))
+}

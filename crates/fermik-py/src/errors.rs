@@ -1,0 +1,57 @@
+//! Errors as the package's exceptions.
+
+use fermik::{Error, Status};
+use pyo3::exceptions::{PyException, PyOverflowError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::Object;
+
+pyo3::import_exception!(fermik._errors, ArgumentError);
+pyo3::import_exception!(fermik._errors, ArgumentTypeError);
+pyo3::import_exception!(fermik._errors, DeviceError);
+pyo3::import_exception!(fermik._errors, FileError);
+pyo3::import_exception!(fermik._errors, NotFiniteError);
+pyo3::import_exception!(fermik._errors, OutOfMemoryError);
+pyo3::import_exception!(fermik._errors, SingularMatrixError);
+
+/// Raises `ArgumentError` with a formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::errors::ArgumentError::new_err(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;
+
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Argument(_) => ArgumentError::new_err(message),
+        Error::File { .. } => FileError::new_err(message),
+        Error::Memory(_) => OutOfMemoryError::new_err(message),
+        Error::Item { index, status: Status::Singular, .. } => SingularMatrixError::new_err((message, index)),
+        Error::Item { index, .. } => NotFiniteError::new_err((message, index)),
+        _ => DeviceError::new_err(message),
+    }
+}
+
+/// Extracts an argument, and fails with one of the package's exceptions. Use it in `from_py_with`.
+pub fn checked<'a, 'py, T: FromPyObject<'a, 'py>>(value: &'a Object<'py>) -> PyResult<T> {
+    value.extract().map_err(|error: T::Error| {
+        let (py, error): (_, PyErr) = (value.py(), error.into());
+        let message = format!("cannot use {value:?}: {}", error.value(py));
+        if error.is_instance_of::<PyOverflowError>(py) || error.is_instance_of::<PyValueError>(py) {
+            ArgumentError::new_err(message)
+        } else if error.is_instance_of::<PyException>(py) {
+            ArgumentTypeError::new_err(message)
+        } else {
+            error
+        }
+    })
+}
+
+/// Extracts a name, such as a device's or a table type's.
+pub fn parsed<T: std::str::FromStr<Err = Error>>(value: &Object<'_>) -> PyResult<T> {
+    value.str()?.to_str()?.parse().map_err(exception)
+}

@@ -1,0 +1,45 @@
+//! `fermik._native`: it converts Python's arguments, and holds no numerical logic.
+//!
+//! An operation makes a [`call::Call`], asks it for its arrays, runs, and returns the results:
+//!
+//! ```text
+//! let mut call = Call::new(Library::of(r)?, device)?;
+//! let r = call.input::<f64>("r", r, Order::Any)?;
+//! let mut values = call.output::<f64>(&shape)?;
+//! let (r_view, mut values_view) = (r.view(), values.view_mut());
+//! call.run(move |context| operation(context, &r_view, &mut values_view))?;
+//! call.result(values)
+//! ```
+
+mod arrays;
+mod call;
+mod contexts;
+mod errors;
+mod inverse;
+mod matrix_list;
+mod orbitals;
+mod package;
+mod pending;
+mod walkers;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::contexts::{devices, get_num_threads, order_after_default_stream, set_num_threads};
+    #[pymodule_export]
+    use crate::inverse::{inverse, slogdet};
+    #[pymodule_export]
+    use crate::orbitals::Orbitals;
+    #[pymodule_export]
+    use crate::pending::release_finished;
+    #[pymodule_export]
+    use crate::walkers::Walkers;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// Any Python object.
+type Object<'py> = Bound<'py, PyAny>;

@@ -1,0 +1,183 @@
+//! `fermik.Walkers`.
+
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use fermik::{Error, Samples, Scalar, View};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::Object;
+use crate::arrays::{Dtype, Library, Native, Order, with_scalar};
+use crate::call::Call;
+use crate::errors::{checked, exception};
+use crate::inverse::signed_logarithm;
+use crate::orbitals::Orbitals;
+use crate::package::{imported, named_tuple};
+
+/// How long sweeps go on before Python gets to handle signals.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A batch of Slater determinants of the same orbitals, on the orbitals' device.
+///
+/// Args:
+///     orbitals: The n orbitals.
+///     positions: Shape (walkers, n, 3), in bohr. They are copied, and never wrapped into a cell.
+///         Later results are arrays of the same kind.
+///
+/// Raises:
+///     SingularMatrixError: The determinant of a walker vanishes.
+///     NotFiniteError: A position is not finite.
+#[pyclass(frozen, module = "fermik")]
+pub struct Walkers {
+    state: Mutex<fermik::Walkers>,
+    /// The orbitals of the determinants.
+    #[pyo3(get)]
+    orbitals: Py<Orbitals>,
+    /// The number of walkers.
+    #[pyo3(get)]
+    count: usize,
+    /// The library that results belong to.
+    adapter: Py<PyAny>,
+}
+
+#[pymethods]
+impl Walkers {
+    #[new]
+    fn new<'py>(
+        #[pyo3(from_py_with = checked)] orbitals: Bound<'py, Orbitals>,
+        positions: &Object<'py>,
+    ) -> PyResult<Self> {
+        let table = &orbitals.get().0;
+        let mut call = Call::new(Library::of(positions)?, table.device())?;
+        let positions = call.input::<f64>("positions", positions, Order::Contiguous)?;
+        let positions = positions.view();
+        let state = call.run(|context| fermik::Walkers::new(context, table, &positions))?;
+        Ok(Self::wrap(state, &orbitals, &call))
+    }
+
+    /// `count` walkers with their electrons spread uniformly over the supercell.
+    ///
+    /// Later results are arrays of the kind of `like`, or else NumPy's.
+    #[staticmethod]
+    #[pyo3(signature = (orbitals, count, seed=0, *, like=None))]
+    fn random<'py>(
+        #[pyo3(from_py_with = checked)] orbitals: Bound<'py, Orbitals>,
+        #[pyo3(from_py_with = checked)] count: usize,
+        #[pyo3(from_py_with = checked)] seed: u64,
+        like: Option<&Object<'py>>,
+    ) -> PyResult<Self> {
+        let table = &orbitals.get().0;
+        let mut call =
+            Call::new(like.map_or(Ok(Library::numpy(orbitals.py())), Library::of)?, table.device())?;
+        let state = call.run(|context| fermik::Walkers::random(context, table, count, seed))?;
+        Ok(Self::wrap(state, &orbitals, &call))
+    }
+
+    /// Samples |Ψ|²: in each of `steps` sweeps, every electron tries one drift-diffusion move.
+    ///
+    /// The random numbers depend on the seed, the walker's place in the batch and the number of
+    /// sweeps so far, so one seed serves a whole run. Ctrl-C stops it between two sweeps.
+    ///
+    /// Returns:
+    ///     `kinetic_energy` (steps, walkers) in hartree after each sweep, and the numbers of moves
+    ///     `proposed` and `accepted`.
+    #[pyo3(signature = (steps, timestep=0.3, seed=0))]
+    fn sweep<'py>(
+        &self,
+        py: Python<'py>,
+        #[pyo3(from_py_with = checked)] steps: usize,
+        #[pyo3(from_py_with = checked)] timestep: f64,
+        #[pyo3(from_py_with = checked)] seed: u64,
+    ) -> PyResult<Object<'py>> {
+        let mut call = self.call(py)?;
+        let (mut total, mut left) = (Samples { kinetic_energy: Vec::new(), proposed: 0, accepted: 0 }, steps);
+        loop {
+            call.with_context(|context| {
+                let (mut state, started) = (self.lock()?, Instant::now());
+                loop {
+                    let samples = state.sweep(context, left.min(1), timestep, seed)?;
+                    total.kinetic_energy.extend(samples.kinetic_energy);
+                    total.proposed += samples.proposed;
+                    total.accepted += samples.accepted;
+                    left = left.saturating_sub(1);
+                    if left == 0 || started.elapsed() > SIGNAL_INTERVAL {
+                        return Ok(());
+                    }
+                }
+            })?;
+            if left == 0 {
+                break;
+            }
+            py.check_signals()?;
+        }
+        let energies = View::new(&total.kinetic_energy, &[steps, self.count]).map_err(exception)?;
+        let (proposed, accepted) =
+            (total.proposed.into_bound_py_any(py)?, total.accepted.into_bound_py_any(py)?);
+        named_tuple(
+            imported!(py, "fermik._results", "Samples")?,
+            [call.result_from(&energies)?, proposed, accepted],
+        )
+    }
+
+    /// The local kinetic energy -Re Σ ∇²Ψ / 2Ψ in hartree, of shape (walkers,).
+    fn kinetic_energy<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let mut call = self.call(py)?;
+        let energies = call.run(|context| self.lock()?.kinetic_energy(context))?;
+        call.result_from(&energies.view())
+    }
+
+    /// The `sign` and `logabsdet` of each determinant, each of shape (walkers,).
+    fn slogdet<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        with_scalar!(Dtype::double(self.orbitals.get().0.is_complex()), slogdet_as(self, py))
+    }
+
+    /// A copy of the positions in bohr, of shape (walkers, n, 3).
+    #[getter]
+    fn positions<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let mut call = self.call(py)?;
+        let mut positions = call.destination(&[self.count, self.orbitals.get().0.count(), 3])?;
+        let mut view = positions.view_mut();
+        call.run(move |context| context.copy(&self.lock()?.positions(), &mut view))?;
+        call.result(positions)
+    }
+
+    /// The device that holds the walkers.
+    #[getter]
+    fn device(&self) -> String {
+        self.orbitals.get().0.device().to_string()
+    }
+
+    /// How many inverses have been computed afresh because they had drifted.
+    #[getter]
+    fn refreshes(&self, py: Python<'_>) -> PyResult<u64> {
+        self.call(py)?.run(|_| Ok(self.lock()?.refreshes()))
+    }
+
+    fn __repr__(&self) -> String {
+        let electrons = self.orbitals.get().0.count();
+        format!("<fermik.Walkers: {} of {electrons} electrons on {}>", self.count, self.device())
+    }
+}
+
+impl Walkers {
+    fn wrap(state: fermik::Walkers, orbitals: &Bound<'_, Orbitals>, call: &Call<'_>) -> Self {
+        let (orbitals, adapter) = (orbitals.clone().unbind(), call.library.adapter().clone().unbind());
+        Self { count: state.count(), state: Mutex::new(state), orbitals, adapter }
+    }
+
+    fn call<'py>(&self, py: Python<'py>) -> PyResult<Call<'py>> {
+        Call::new(Library::from_adapter(self.adapter.bind(py).clone())?, self.orbitals.get().0.device())
+    }
+
+    /// Take it only within a call's work, so that no thread waits for it while holding the GIL.
+    fn lock(&self) -> fermik::Result<MutexGuard<'_, fermik::Walkers>> {
+        self.state.lock().map_err(|_| Error::Device("an earlier call on these walkers crashed".into()))
+    }
+}
+
+fn slogdet_as<'py, T: Scalar + Native>(walkers: &Walkers, py: Python<'py>) -> PyResult<Object<'py>> {
+    let mut call = walkers.call(py)?;
+    let (sign, logabsdet) = call.run(|context| walkers.lock()?.slogdet::<T>(context))?;
+    signed_logarithm(call.result_from(&sign.view())?, call.result_from(&logabsdet.view())?)
+}

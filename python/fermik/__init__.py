@@ -1,0 +1,44 @@
+"""Batched kernels for simulating fermions, on CPU vector units and NVIDIA GPUs.
+
+Arrays may be NumPy's, CuPy's, PyTorch's, JAX's, or anything with DLPack. An operation runs on the
+device that holds them, on the caller's current stream, and returns arrays of the same kind.
+"""
+
+from ._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DeviceError,
+    Error,
+    FileError,
+    NotFiniteError,
+    OutOfMemoryError,
+    SingularMatrixError,
+)
+from ._native import VERSION as __version__
+from ._native import Orbitals, Walkers, devices, get_num_threads, inverse, set_num_threads, slogdet
+from ._results import Inverse, Samples, Slogdet, Vgh, Vghgh, Vgl
+
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "Inverse",
+    "NotFiniteError",
+    "Orbitals",
+    "OutOfMemoryError",
+    "Samples",
+    "SingularMatrixError",
+    "Slogdet",
+    "Vgh",
+    "Vghgh",
+    "Vgl",
+    "Walkers",
+    "__version__",
+    "devices",
+    "get_num_threads",
+    "inverse",
+    "set_num_threads",
+    "slogdet",
+]

@@ -1,0 +1,41 @@
+"""The exceptions. Each is an `Error`, and also the standard exception for its cause."""
+
+from numpy.linalg import LinAlgError
+
+
+class Error(Exception):
+    """The base of all of fermik's exceptions."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument has a value or shape that the operation cannot take. Nothing was changed."""
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument, or its elements, have a type that the operation cannot take. Nothing was changed."""
+
+
+class FileError(Error, OSError):
+    """A file is missing, damaged or of the wrong kind."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The work does not fit in the device's memory."""
+
+
+class DeviceError(Error, RuntimeError):
+    """The device is absent, or its driver or compiler reported a failure."""
+
+
+class _ItemError(Error, LinAlgError):
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class SingularMatrixError(_ItemError):
+    """A matrix is singular to working precision. `index` is the first such, in row-major order."""
+
+
+class NotFiniteError(_ItemError):
+    """An item holds NaN or infinity, or its result overflows. `index` is the first, in row-major order."""
