@@ -1,0 +1,125 @@
+"""One core or one GPU: its arrays, its clock, its name and its ceilings."""
+
+import importlib
+import os
+import platform
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import threadpoolctl
+
+import fermik
+from measuring import best_times
+
+
+def present():
+    return ["cpu", "cuda"] if len(fermik.devices()) > 1 else ["cpu"]
+
+
+def versions(*modules):
+    return [f"{name} {importlib.import_module(name).__version__}" for name in modules]
+
+
+class Machine:
+    def describe(self):
+        a, source = (
+            self.normal((self.gemm_order,) * 2, "float64"),
+            self.normal((self.copy_elements,), "float64"),
+        )
+        product, target = a * 0, source * 0
+
+        def multiply():
+            self.library.matmul(a, a, out=product)
+
+        def copy():
+            target[...] = source
+
+        multiply()
+        seconds = best_times(self, [multiply, copy])
+        ceilings = {
+            "dgemm, GFLOP/s": round(2e-9 * self.gemm_order**3 / seconds[multiply]),
+            "copy, GB/s read and written": round(2e-9 * source.nbytes / seconds[copy]),
+        }
+        return {"hardware": self.hardware(), "software": self.software(), "ceilings": ceilings}
+
+
+class Core(Machine):
+    device, library = "cpu", np
+    rounds, sample_seconds, most_repeats, slow_seconds = 5, 0.02, 100_000, float("inf")
+    gemm_order, copy_elements = 2000, 1 << 26
+
+    def __init__(self):
+        # SciPy brings its own OpenBLAS, which must be loaded to be limited.
+        importlib.import_module("scipy.linalg")
+        threadpoolctl.threadpool_limits(1)
+        fermik.set_num_threads(1)
+
+    def hardware(self):
+        info = Path("/proc/cpuinfo")
+        found = dict(re.findall(r"^(.+?)\s*: (.+)$", info.read_text() if info.exists() else "", re.MULTILINE))
+        family = f" (family {found['cpu family']}, model {found['model']})" if "cpu family" in found else ""
+        return f"one core of {found.get('model name', platform.machine())}{family}"
+
+    def software(self):
+        pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+        blas = [
+            f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')} kernels)" for pool in pools
+        ]
+        return versions("fermik", "numpy", "scipy") + sorted(blas)
+
+    def normal(self, shape, dtype):
+        random = np.random.default_rng(0)
+        real = random.normal(size=shape)
+        return (real + 1j * random.normal(size=shape) if "complex" in dtype else real).astype(dtype)
+
+    def cast(self, array, dtype):
+        return array.astype(dtype, copy=False)
+
+    def time(self, call, repeats):
+        started = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        return (time.perf_counter() - started) / repeats
+
+
+class Gpu(Machine):
+    """Arrays are PyTorch's, and all work is on the default stream."""
+
+    device = "cuda"
+    rounds, sample_seconds, most_repeats, slow_seconds = 2, 0.005, 10, 0.02
+    gemm_order, copy_elements = 4096, 1 << 27
+    # The GPU idles for about a millisecond while a sample is queued, so that events see device time.
+    head_start_cycles = 2_000_000
+
+    def __init__(self):
+        self.library = importlib.import_module("torch")
+        fermik.set_num_threads(len(os.sched_getaffinity(0)))
+
+    def hardware(self):
+        return self.library.cuda.get_device_name()
+
+    def software(self):
+        return [*versions("fermik", "torch", "cupy"), f"CUDA {self.library.version.cuda}"]
+
+    def normal(self, shape, dtype):
+        self.library.manual_seed(0)
+        return self.library.randn(shape, dtype=getattr(self.library, dtype), device="cuda")
+
+    def cast(self, array, dtype):
+        return array.to(getattr(self.library, dtype))
+
+    def time(self, call, repeats):
+        cuda = self.library.cuda
+        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+        cuda._sleep(self.head_start_cycles)
+        start.record()
+        for _ in range(repeats):
+            call()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1000 / repeats
+
+
+MACHINES = {"cpu": Core, "cuda": Gpu}
