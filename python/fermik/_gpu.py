@@ -7,7 +7,7 @@ allocator, which would wait for the GPU.
 import contextlib
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numpy.typing import NDArray
@@ -95,9 +95,13 @@ class Torch(GpuLibrary):
         self.device, self.out_of_memory = torch.device("cuda", gpu), torch.cuda.OutOfMemoryError
         # It orders no streams, and is several times quicker than Tensor.__dlpack__.
         self.to_capsule = importlib.import_module("torch.utils.dlpack").to_dlpack
+        # The private call, which Triton uses too, saves several microseconds.
+        self.stream_of: Callable[[int], int] = getattr(
+            torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
+        )
 
     def stream(self) -> int:
-        return int(self.namespace.cuda.current_stream(self.device).cuda_stream)
+        return self.stream_of(self.gpu)
 
     def empty(self, shape: Shape, dtype: str) -> Array:
         return self.namespace.empty(shape, dtype=getattr(self.namespace, dtype), device=self.device)
@@ -212,7 +216,7 @@ class Jax(ArrayApi):
     def __init__(self, gpu: int, device: Any) -> None:
         super().__init__(gpu, device, importlib.import_module("jax.numpy"))
         self.jax = importlib.import_module("jax")
-        self.enable_x64 = getattr(self.jax, "enable_x64", None) or self.jax.experimental.enable_x64
+        self.enable_x64 = (self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental).enable_x64
 
     @contextlib.contextmanager
     def _making_arrays(self) -> Iterator[None]:
