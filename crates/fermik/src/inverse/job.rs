@@ -18,6 +18,17 @@ impl<T> Matrices<T> {
         Self { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
     }
 
+    /// Whether neighbours in a row are nearer than neighbours in a column.
+    pub fn has_dense_rows(&self) -> bool {
+        self.column_stride.abs() <= self.row_stride.abs()
+    }
+
+    /// The batch without its first `count` matrices.
+    pub fn skip(self, count: usize) -> Self {
+        let list = if self.list.is_null() { self.list } else { self.list.wrapping_add(count) };
+        Self { list, first: self.first.wrapping_offset(count as isize * self.stride), ..self }
+    }
+
     /// Where matrix `index` starts.
     ///
     /// # Safety

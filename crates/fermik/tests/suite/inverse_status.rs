@@ -1,6 +1,6 @@
 //! Inverses of singular, non-finite and badly scaled matrices.
 
-use fermik::{Complex32, Complex64, Context, Determinants, Device, Error, InverseOptions, Scalar, Status};
+use fermik::{Complex32, Complex64, Context, Determinants, Error, InverseOptions, Scalar, Status};
 
 use crate::harness::{Suite, add};
 use crate::inverse_matrix::*;
@@ -22,7 +22,7 @@ pub fn register(suite: &mut Suite) {
         results_that_overflow_are_not_finite
     );
     add!(suite.each_device, &[], checks_name_the_first_failure, large_single_precision_rank_is_told);
-    add!(suite.once, &[], long_bands_scaled_on_both_sides_come_out_right_on_the_cpu);
+    add!(suite.each_device, &[], long_bands_scaled_on_both_sides_come_out_right);
 }
 
 fn failed_items_are_marked_and_the_others_complete(context: &mut Context) {
@@ -198,14 +198,13 @@ fn band<T: Scalar>(random: &mut Random, n: usize) -> Matrix<T> {
 }
 
 /// Many scalings even out such a matrix, and in most of them the largest pivots are poor ones.
-fn long_bands_scaled_on_both_sides_come_out_right_on_the_cpu() {
+fn long_bands_scaled_on_both_sides_come_out_right(context: &mut Context) {
     fn check<T: Scalar>(context: &mut Context, n: usize) {
         let mut random = Random(n as u64);
         let [rows, columns]: [Vec<_>; 2] =
             [(); 2].map(|()| (0..n).map(|_| huge::<T>().powf(random.uniform())).collect());
         check_scaled(context, "both sides of a band", &band::<T>(&mut random, n), &rows, &columns);
     }
-    let context = &mut Context::new(Device::Cpu).unwrap();
     [64, 170].into_iter().for_each(|n| each_type!(check(context, n)));
 }
 

@@ -3,13 +3,12 @@
 // Step k takes the unused row p with the largest a[p][k], and adds m[i] = -a[i][k] / a[p][k] times
 // that row to every other row i. Rows are neither swapped nor scaled: the ledger records both.
 // A step costs a reduction, a multiply-add for each entry that it changes, and in a team of several
-// warps one barrier.
-
-// What the step of a row is before it has been a pivot, and for a row that only pads the matrix.
-constexpr int UNUSED = -1, PADDING = -2;
+// warps two barriers.
 
 // A key orders the candidates for a pivot: this bit, then the magnitude, then the row's place.
 constexpr u32 UNUSED_BIT = 1u << 31;
+// A preferred pivot may be this many bits smaller than the largest candidate.
+constexpr u32 PREFERENCE = 3 << Format<Real>::FRACTION_BITS;
 
 __device__ constexpr u32 next_power_of_two(u32 x) { return x <= 1 ? 1 : 2 * next_power_of_two((x + 1) / 2); }
 
@@ -38,7 +37,7 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
 #pragma unroll
         for (int k = 0; k < COLUMNS; k++) {
             if (k >= count) break;
-            eliminate<false>(k, first + k, COLUMNS % 2 ? first % 2 : k % 2, ledger);
+            eliminate<false>(k, first + k, ledger);
         }
         record(first, ledger);
     }
@@ -48,13 +47,13 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
     // instruction cache.
     DEVICE void invert(int n, const Ledger& ledger) {
 #pragma unroll 1
-        for (int k = 0; k < n; k++) eliminate<true>(0, k, k % 2, ledger);
+        for (int k = 0; k < n; k++) eliminate<true>(0, k, ledger);
         record(0, ledger);
     }
 
     // Applies an earlier step to these columns, given the multiplier of each row.
     template <class Multiplier> DEVICE void repeat(int earlier, Multiplier multiplier) {
-        Unit(&pivots)[UNITS] = offers().rows[0][0];
+        Unit(&pivots)[UNITS] = exchange().row;
         Threads::sync();
         each([&](int r, int) {
             if (step[r] == earlier) memcpy(pivots, units[r], sizeof(pivots));
@@ -63,23 +62,23 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
         each([&](int r, int row) {
             const Work m = step[r] == earlier || step[r] == PADDING ? Work{} : multiplier(row);
 #pragma unroll
-            for (int j = 0; j < COLUMNS; j++) at(r, j) = multiply_add(m, pivots[j / PER_UNIT].at[j % PER_UNIT], at(r, j));
+            for (int j = 0; j < COLUMNS; j++)
+                at(r, j) = multiply_add(m, pivots[j / PER_UNIT].at[j % PER_UNIT], at(r, j));
         });
-        Threads::sync();
     }
 
   private:
-    static constexpr u32 PLACES_EACH = next_power_of_two(ROWS), PLACE = next_power_of_two(THREADS * PLACES_EACH) - 1;
+    static constexpr u32 PLACES_EACH = next_power_of_two(ROWS),
+                         PLACE = next_power_of_two(THREADS * PLACES_EACH) - 1;
 
-    // Shared memory in which each warp offers its best row. Steps alternate between two sets of
-    // offers, which spares them a second barrier. A team within a warp uses shuffles instead.
-    struct alignas(16) Offers {
-        Unit rows[2][WARPS][UNITS];
-        u32 keys[2][WARPS];
+    // The shared memory of a team of several warps. A team within a warp uses shuffles instead.
+    struct alignas(16) Exchange {
+        Unit row[UNITS];
+        u32 keys[WARPS];
     };
 
-    static DEVICE Offers& offers() {
-        __shared__ Offers shared;
+    static DEVICE Exchange& exchange() {
+        __shared__ Exchange shared;
         return shared;
     }
 
@@ -91,12 +90,13 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
     }
 
     // One step, with its pivot in column k. It changes the columns right of k.
-    template <bool ROTATE> DEVICE void eliminate(int k, int this_step, int turn, const Ledger& ledger) {
+    template <bool ROTATE> DEVICE void eliminate(int k, int this_step, const Ledger& ledger) {
         u32 keys[ROWS], own = 0;
         Work candidate = at(0, k);
         each([&](int r, int) {
-            const u32 unused = step[r] == UNUSED ? UNUSED_BIT : 0;
-            keys[r] = unused | magnitude(at(r, k)) & ~PLACE | PLACES_EACH * rank + r;
+            u32 size = magnitude(at(r, k));
+            if (!ROTATE) size = (size + (step[r] == preferred_for(this_step) ? PREFERENCE : 0)) / 2;
+            keys[r] = (step[r] <= UNUSED ? UNUSED_BIT : 0) | size & ~PLACE | PLACES_EACH * rank + r;
             if (keys[r] >= own) own = keys[r], candidate = at(r, k);
         });
         // Every thread divides, in the time that the search for the best key takes.
@@ -110,32 +110,36 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
             return unit;
         };
         if constexpr (WARPS > 1) {
+            if (own == best) exchange().keys[rank / WARP] = best;
+            Threads::sync();
+            best = best_of_warps(exchange().keys);
             each([&](int r, int) {
                 if (keys[r] != best) return;
 #pragma unroll
-                for (int u = k / PER_UNIT; u < UNITS; u++) offers().rows[turn][rank / WARP][u] = offer(r, u);
-                offers().keys[turn][rank / WARP] = best;
+                for (int u = k / PER_UNIT; u < UNITS; u++) exchange().row[u] = offer(r, u);
             });
             Threads::sync();
-            best = best_of_warps(offers().keys[turn]);
         }
         const auto pivot_unit = [&](int u) {
-            const int holder = (best & PLACE) / PLACES_EACH;
-            if constexpr (WARPS > 1) return offers().rows[turn][holder / WARP][u];
+            if constexpr (WARPS > 1) return exchange().row[u];
             Unit unit = offer(0, u);
             each([&](int r, int) { unit = keys[r] == own ? offer(r, u) : unit; });
-            return shuffle_xor(unit, holder ^ rank);
+            return shuffle_xor(unit, (best & PLACE) / PLACES_EACH ^ rank);
         };
 
         Unit pivots = pivot_unit(k / PER_UNIT);
         const Work scale = pivots.at[k % PER_UNIT];
         if (rank == 0) ledger.reciprocal[this_step] = scale;
         Work multipliers[ROWS];
-        each([&](int r, int) { multipliers[r] = multiply_add(-(keys[r] == best ? Work{} : at(r, k)), scale, Work{}); });
+        each([&](int r, int) {
+            multipliers[r] = multiply_add(-(keys[r] == best ? Work{} : at(r, k)), scale, Work{});
+        });
 #pragma unroll
         for (int j = k + 1; j < COLUMNS; j++) {
             if (j % PER_UNIT == 0) pivots = pivot_unit(j / PER_UNIT);
-            each([&](int r, int) { at(r, j - ROTATE) = multiply_add(multipliers[r], pivots.at[j % PER_UNIT], at(r, j)); });
+            each([&](int r, int) {
+                at(r, j - ROTATE) = multiply_add(multipliers[r], pivots.at[j % PER_UNIT], at(r, j));
+            });
         }
         each([&](int r, int) {
             at(r, ROTATE ? COLUMNS - 1 : k) = keys[r] == best ? from_parts<Work>(1) : multipliers[r];

@@ -14,7 +14,7 @@ static_assert(sizeof(Summary) <= SUMMARY_BYTES);
 struct Item {
     const Batch& batch;
     int index, n, bands;
-    Strips work;
+    WorkMatrix work;
     Summary* summary;
     Ledger ledger;
     Scaling scaling;
@@ -22,8 +22,8 @@ struct Item {
     double* products_of_band;
 
     // `notes` is memory for all but the matrix, laid out as `notes_bytes` on the host counts it.
-    DEVICE Item(const Batch& batch, int index, Unit* units, char* notes)
-        : batch(batch), index(index), n(batch.n), bands(tiles_for(n)), work{units, padded_tiles_for(n) * TILE_UNITS} {
+    DEVICE Item(const Batch& batch, int index, WorkMatrix work, char* notes)
+        : batch(batch), index(index), n(batch.n), bands(tiles_for(n)), work(work) {
         const int rows = bands * TILE;
         summary = reinterpret_cast<Summary*>(notes);
         Work* reciprocals = reinterpret_cast<Work*>(notes + SUMMARY_BYTES);
@@ -36,7 +36,8 @@ struct Item {
 
     // The search keeps its tables where the matrix will be.
     template <class Threads> DEVICE void find_scaling() const {
-        ScalingSearch<Threads>(batch.input[index], n, scaling, reinterpret_cast<int*>(work.units)).run(summary->findings);
+        ScalingSearch<Threads>(batch.input[index], n, scaling, reinterpret_cast<int*>(work.near.units))
+            .run(summary->findings, ledger);
     }
 
     // A warp copies a band of rows, padded with zeros.
@@ -64,23 +65,26 @@ struct Item {
             });
 #pragma unroll
             for (int s = 0; s < IN_FLIGHT; s++)
-                if (first + s < strips_for(n)) lane.store(work.from(first + s, band), tiles[s]);
+                if (first + s < strips_for(n)) lane.store(work.strip(first + s, band), tiles[s]);
         }
         RowSquares rows = RowSquares::none();
 #pragma unroll
         for (int r = 0; r < 2; r++) {
 #pragma unroll
-            for (int distance = 4; distance < WARP; distance *= 2) squares[r] += shuffle_xor(squares[r], distance);
+            for (int distance = 4; distance < WARP; distance *= 2)
+                squares[r] += shuffle_xor(squares[r], distance);
             if (band * TILE + lane.row(r) < n) rows = rows.merge(RowSquares::of(squares[r]));
         }
         rows = Team<4>::merge(rows);
-        if (lane_index() == 0) rows_of_band[band] = rows;
+        if (lane.index == 0) rows_of_band[band] = rows;
+        if (lane.index < TILE && !batch.careful) ledger.step_of_row[band * TILE + lane.index] = UNUSED;
     }
 
     // Starts the summary, once every pivot is known.
     template <class Threads> DEVICE void summarize() const {
         RowSquares rows = RowSquares::none();
-        for (int band = Threads::rank(); band < bands; band += Threads::THREADS) rows = rows.merge(rows_of_band[band]);
+        for (int band = Threads::rank(); band < bands; band += Threads::THREADS)
+            rows = rows.merge(rows_of_band[band]);
         rows = Threads::merge(rows);
         const Pivots pivots = Pivots::collect<Threads>(ledger, n);
         if (Threads::rank() != 0) return;
@@ -96,7 +100,9 @@ struct Item {
 
     // Whether the products must be summed. Mostly a bound shows that they are within their limit,
     // and thus that nothing overflows.
-    DEVICE bool needs_check() const { return batch.careful || batch.has_output && !(bound() <= batch.limits.products); }
+    DEVICE bool needs_check() const {
+        return batch.careful || batch.has_output && !(bound() <= batch.limits.products);
+    }
 
     // A warp sums the products for a band.
     DEVICE void check(int band) const {
@@ -104,12 +110,14 @@ struct Item {
         const Matrix a = by_rows ? batch.input[index].transposed() : batch.input[index];
         double sum = 0;
         bool fits = true;
-        each_of_inverse<true>(band, by_rows, lane_index(), WARP, [&](int line, int place, Work x, int exponent) {
-            Wide entry = cast<Wide>(a(line, place)), result = cast<Wide>(x);
-            if (batch.careful) entry = scaled(entry, exponent), result = scaled(result, exponent);
-            sum += abs_squared(entry * cast<Wide>(x));
-            fits &= is_finite(cast<Stored>(result));
-        });
+        each_of_inverse<true>(band, by_rows, lane_index(), WARP,
+                              [&](int line, int place, Work x, int exponent) {
+                                  Wide entry = cast<Wide>(a(line, place)), result = cast<Wide>(x);
+                                  if (batch.careful)
+                                      entry = scaled(entry, exponent), result = scaled(result, exponent);
+                                  sum += abs_squared(entry * cast<Wide>(x));
+                                  fits &= is_finite(cast<Stored>(result));
+                              });
         sum = warp_sum(sum);
         if (lane_index() == 0) products_of_band[band] = sum;
         if (!fits) atomicOr(&summary->findings.overflows, 1);
@@ -120,7 +128,8 @@ struct Item {
         Findings findings = summary->findings;
         findings.products = 0;
         if (needs_check()) {
-            for (int band = lane_index(); band < bands; band += WARP) findings.products += products_of_band[band];
+            for (int band = lane_index(); band < bands; band += WARP)
+                findings.products += products_of_band[band];
             findings.products = warp_sum(findings.products);
         }
         const int status = findings.status(batch);
@@ -141,49 +150,61 @@ struct Item {
                 output(line, place) = cast<Stored>(x);
             });
         else
-            each_of_inverse<true>(band, by_rows, rank, threads, [&](int line, int place, Work x, int exponent) {
-                output(line, place) = status == GOOD ? cast<Stored>(scaled(x, exponent)) : not_a_number<Stored>();
-            });
+            each_of_inverse<true>(band, by_rows, rank, threads,
+                                  [&](int line, int place, Work x, int exponent) {
+                                      output(line, place) = status == GOOD ? cast<Stored>(scaled(x, exponent))
+                                                                           : not_a_number<Stored>();
+                                  });
     }
 
   private:
     DEVICE double bound() const {
         const Findings& findings = summary->findings;
-        return findings.rows.largest_square() * square_bound(findings.pivots.largest) * square_bound(summary->largest) * n * n;
+        return findings.rows.largest_square() * square_bound(findings.pivots.largest) *
+               square_bound(summary->largest) * n * n;
     }
 
     // Visits the entries that this lane has in the band's tiles of STRIPS strips.
-    template <int STRIPS, class Visit> DEVICE void each_of_lane(Lane lane, int band, int first_strip, Visit visit) const {
+    template <int STRIPS, class Visit>
+    DEVICE void each_of_lane(Lane lane, int band, int first_strip, Visit visit) const {
 #pragma unroll
         for (int i = 0; i < STRIPS * 2 * PER_UNIT; i++) {
             const int s = i / (2 * PER_UNIT), r = i / PER_UNIT % 2, j = i % PER_UNIT;
-            const int row = band * TILE + lane.row(r), column = (first_strip + s) * STRIP + lane.unit() * PER_UNIT + j;
+            const int row = band * TILE + lane.row(r),
+                      column = (first_strip + s) * STRIP + lane.unit() * PER_UNIT + j;
             visit(s, r, j, row, column);
         }
     }
 
     // Visits the lines of the inverse, rows or columns, that a band of the working matrix holds.
     // Neighbouring threads get neighbouring places in a line, each with its exponent of the scaling.
-    template <bool MAY_BE_SCALED, class Visit> DEVICE void each_of_inverse(int band, bool by_rows, int rank, int threads, Visit visit) const {
+    template <bool MAY_BE_SCALED, class Visit>
+    DEVICE void each_of_inverse(int band, bool by_rows, int rank, int threads, Visit visit) const {
         const int* line_of = by_rows ? ledger.step_of_row : ledger.row_of_step;
         const Scaling exponents = by_rows ? scaling.transposed() : scaling;
         int lines[TILE];
 #pragma unroll
         for (int l = 0; l < TILE; l++) lines[l] = line_of[min(band * TILE + l, n - 1)];
-#pragma unroll 1
+        constexpr int UNROLL = MAY_BE_SCALED ? 1 : 2;
+#pragma unroll UNROLL
         for (int place = rank; place < n; place += threads) {
-            const int across = line_of[place];
+            const u32 across = line_of[place];
             Work x[TILE];
             if (by_rows) {
 #pragma unroll
-                for (int l = 0; l < TILE; l++) x[l] = work.from(0, band)(l, across) * ledger.reciprocal[lines[l]];
+                for (int l = 0; l < TILE; l++)
+                    x[l] = work.strip(across / STRIP, band)(l, across % STRIP) * ledger.reciprocal[lines[l]];
             } else {
 #pragma unroll
-                for (int l = 0; l < TILE; l++) x[l] = work(across, band * TILE + l) * ledger.reciprocal[place];
+                for (int l = 0; l < TILE; l++)
+                    x[l] = work.strip(band / PER_UNIT)(across, band % PER_UNIT * TILE + l) *
+                           ledger.reciprocal[place];
             }
 #pragma unroll
             for (int l = 0; l < TILE; l++)
-                if (band * TILE + l < n) visit(lines[l], place, x[l], MAY_BE_SCALED && batch.careful ? exponents(lines[l], place) : 0);
+                if (band * TILE + l < n)
+                    visit(lines[l], place, x[l],
+                          MAY_BE_SCALED && batch.careful ? exponents(lines[l], place) : 0);
         }
     }
 };

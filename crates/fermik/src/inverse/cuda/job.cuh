@@ -12,7 +12,14 @@ struct Matrix {
     Stored* start;
     i64 row_stride, column_stride;
 
-    DEVICE Stored& operator()(int row, int column) const { return start[row * row_stride + column * column_stride]; }
+    DEVICE Stored& operator()(int row, int column) const {
+        return at(row * row_stride + column * column_stride);
+    }
+    DEVICE Stored& at(i64 offset) const {
+        // Otherwise the compiler must suppose that a listed matrix may lie in shared memory.
+        __builtin_assume(__isGlobal(start + offset));
+        return start[offset];
+    }
     DEVICE Matrix transposed() const { return {start, column_stride, row_stride}; }
 };
 
@@ -23,10 +30,7 @@ struct Matrices {
     i64 stride, row_stride, column_stride;
 
     DEVICE Matrix operator[](i64 item) const {
-        Stored* start = list ? list[item] : first + item * stride;
-        // Otherwise the compiler must suppose that a listed matrix may lie in shared memory.
-        __builtin_assume(__isGlobal(start));
-        return {start, row_stride, column_stride};
+        return {list ? list[item] : first + item * stride, row_stride, column_stride};
     }
     // Whether neighbours in a row are nearer than neighbours in a column.
     DEVICE bool has_dense_rows() const { return abs(column_stride) <= abs(row_stride); }
@@ -51,6 +55,11 @@ struct Batch {
     DEVICE bool inverts() const { return has_output || careful; }
 };
 
+// The step of a row that only pads the matrix, and of one that has not been a pivot yet.
+constexpr int PADDING = -1, UNUSED = -2;
+// The step of an unused row that is the preferred pivot of a column.
+DEVICE int preferred_for(int column) { return UNUSED - 1 - column; }
+
 // What an elimination leaves besides the matrix W. With p = row_of_step, the inverse is
 //     X[k][p[j]] = W[p[k]][j] reciprocal[k].
 struct Ledger {
@@ -64,9 +73,28 @@ struct RowSquares {
 
     static DEVICE RowSquares none() { return {~0u, 0}; }
     static DEVICE RowSquares of(double square) { return {magnitude(square), magnitude(square)}; }
-    DEVICE RowSquares merge(RowSquares other) const { return {min(least, other.least), max(largest, other.largest)}; }
+    DEVICE RowSquares merge(RowSquares other) const {
+        return {min(least, other.least), max(largest, other.largest)};
+    }
     DEVICE double largest_square() const { return from_magnitude<double>(largest); }
 };
+
+// This thread's share of the pairs that a permutation puts out of order.
+template <class Threads> DEVICE u32 inversions(const int* order, int n) {
+    u32 count = 0;
+    if constexpr (Threads::WARPS == 1) {
+        // Such a team has at most 32 rows, which fit in a mask.
+        u32 seen = 0;
+#pragma unroll 4
+        for (int index = 0; index < n; index++)
+            count += __popc(seen >> order[index]), seen |= 1u << order[index];
+        return Threads::rank() == 0 ? count : 0;
+    }
+    for (int index = Threads::rank(); index < n; index += Threads::THREADS)
+#pragma unroll 8
+        for (int earlier = 0; earlier < index; earlier++) count += order[earlier] > order[index];
+    return count;
+}
 
 // The reciprocal of a determinant, as mantissa 2^exponent.
 struct Pivots {
@@ -78,17 +106,15 @@ struct Pivots {
     DEVICE Pivots merge(Pivots other) const {
         const Wide product = mantissa * other.mantissa;
         const int shift = exponent_of<double>(magnitude(product));
-        return {product * power_of_two<double>(-shift), exponent + other.exponent + shift, max(largest, other.largest)};
+        return {product * power_of_two<double>(-shift), exponent + other.exponent + shift,
+                max(largest, other.largest)};
     }
 
     template <class Threads> static DEVICE Pivots collect(const Ledger& ledger, int n) {
-        Pivots pivots = {from_parts<Wide>(1), 0, 0};
+        Pivots pivots = {from_parts<Wide>(inversions<Threads>(ledger.row_of_step, n) % 2 ? -1 : 1), 0, 0};
         for (int step = Threads::rank(); step < n; step += Threads::THREADS) {
-            const int row = ledger.row_of_step[step];
-            int inversions = 0;
-            for (int earlier = 0; earlier < step; earlier++) inversions += ledger.row_of_step[earlier] > row;
             const Work factor = ledger.reciprocal[step];
-            pivots = pivots.merge({cast<Wide>(inversions % 2 ? -factor : factor), 0, magnitude(factor)});
+            pivots = pivots.merge({cast<Wide>(factor), 0, magnitude(factor)});
         }
         return Threads::merge(pivots);
     }
@@ -136,7 +162,8 @@ struct Findings {
 
     DEVICE void report(const Batch& batch, i64 item, int status) const {
         constexpr double LN_2 = 0.6931471805599453;
-        const double size = IS_COMPLEX<Work> ? sqrt(abs_squared(pivots.mantissa)) : abs(real_part(pivots.mantissa));
+        const double size =
+            IS_COMPLEX<Work> ? sqrt(abs_squared(pivots.mantissa)) : abs(real_part(pivots.mantissa));
         Wide sign = from_parts<Wide>(real_part(pivots.mantissa) < 0 ? -1 : 1);
         if constexpr (IS_COMPLEX<Work>) sign = conjugate(pivots.mantissa) * reciprocal(size);
         double logabsdet = -(pivots.exponent + (batch.careful ? scaling_exponent : 0)) * LN_2 - log(size);

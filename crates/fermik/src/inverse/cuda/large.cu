@@ -18,14 +18,18 @@ KERNEL __launch_bounds__(BAND_THREADS, 4) find_scalings(const __grid_constant__ 
 KERNEL __launch_bounds__(BAND_THREADS, 4) load_matrices(const __grid_constant__ Stage stage) {
     if (!stage.batch.careful && blockIdx.x == 0 && threadIdx.x == 0) *stage.any_doubtful = false;
     stage.each_task([&](const Item& item, int part) {
-        for (int band = part * BAND_WARPS + uniform_warp(); band < item.bands; band += stage.parts * BAND_WARPS) item.load(band);
+        for (int band = part * BAND_WARPS + uniform_warp(); band < item.bands;
+             band += stage.parts * BAND_WARPS)
+            item.load(band);
     });
 }
 
 KERNEL __launch_bounds__(BAND_THREADS, 4) check_inverses(const __grid_constant__ Stage stage) {
     stage.each_task([&](const Item& item, int part) {
         if (!item.needs_check()) return;
-        for (int band = part * BAND_WARPS + uniform_warp(); band < item.bands; band += stage.parts * BAND_WARPS) item.check(band);
+        for (int band = part * BAND_WARPS + uniform_warp(); band < item.bands;
+             band += stage.parts * BAND_WARPS)
+            item.check(band);
     });
 }
 
@@ -36,6 +40,7 @@ KERNEL __launch_bounds__(BAND_THREADS, 4) store_inverses(const __grid_constant__
         if (reports && status == DOUBTFUL) *stage.any_doubtful = true;
         if (!item.writes_output(status)) return;
         // The whole block takes one band, which then stays in the cache while it is permuted.
-        for (int band = part; band < item.bands; band += stage.parts) item.store(band, status, threadIdx.x, BAND_THREADS);
+        for (int band = part; band < item.bands; band += stage.parts)
+            item.store(band, status, threadIdx.x, BAND_THREADS);
     });
 }

@@ -23,13 +23,14 @@ struct Stage {
 
     DEVICE Item item(int index) const {
         char* start = scratch + index * item_bytes;
-        return Item(batch, index, reinterpret_cast<Unit*>(start), start + notes_offset);
+        const Strips strips = {reinterpret_cast<Unit*>(start), tiles_for(batch.n) * TILE_UNITS};
+        return Item(batch, index, {strips}, start + notes_offset);
     }
 
     // The panel's triangle, as `StripUpdate::solve` needs it, and below that its multipliers.
     DEVICE Strips factors(const Item& item) const {
         const int tiles = TRIANGLE_TILES + padded_tiles_for(item.n);
-        return {item.work.from(strips_for(item.n)).units, tiles * TILE_UNITS};
+        return {item.work.near.from(strips_for(item.n)).units, tiles * TILE_UNITS};
     }
 
     DEVICE bool is_idle() const { return batch.careful && !*any_doubtful; }

@@ -40,6 +40,32 @@ struct Stage {
     end: u32,
 }
 
+impl Stage {
+    /// Queues a kernel that has `parts` tasks for each item.
+    ///
+    /// # Safety
+    /// The stage must be valid for the program.
+    unsafe fn launch(
+        self,
+        queue: &Queue,
+        program: &Program,
+        kernel: &'static CStr,
+        parts: usize,
+        threads: usize,
+        shared: usize,
+    ) -> Result<()> {
+        let tasks = self.batch.count as usize * parts;
+        let blocks = if self.batch.careful && parts > 1 { tasks.min(lookouts(queue)) } else { tasks };
+        // SAFETY: the caller's promise.
+        unsafe {
+            queue.launch(
+                Launch { program, kernel, blocks, threads, shared },
+                &Self { parts: parts as u32, ..self },
+            )
+        }
+    }
+}
+
 pub(super) struct Large {
     types: Types,
     n: usize,
@@ -49,7 +75,7 @@ pub(super) struct Large {
 
 impl Large {
     pub fn new(gpu: &GpuInfo, types: Types, n: usize) -> Self {
-        let pivot_threads = if n <= RESIDENT_THREADS { RESIDENT_THREADS / 2 } else { RESIDENT_THREADS };
+        let pivot_threads = n.div_ceil(n.div_ceil(RESIDENT_THREADS)).next_multiple_of(2 * WARP);
         let mut plan = Self { types, n, pivot_threads, chunk_tiles: CHUNK_TILES };
         if 2 * plan.update_shared(MAX_STRIPS) > gpu.shared_memory {
             plan.chunk_tiles /= 2;
@@ -66,6 +92,7 @@ impl Large {
     fn program(&self, name: &'static str, sources: &'static [&'static str]) -> Program {
         self.types
             .program(name, sources)
+            .flag("SPILLS", false)
             .number("MAX_STRIPS", MAX_STRIPS)
             .number("CHUNK_TILES", self.chunk_tiles)
     }
@@ -119,8 +146,8 @@ impl Large {
     fn offsets(&self) -> [usize; 2] {
         let Self { types, n, .. } = *self;
         let tiles = n.div_ceil(TILE).next_multiple_of(self.chunk_tiles);
-        let factors = types.strips(n) * types.strip_bytes(tiles);
-        let notes = factors + MAX_STRIPS * types.strip_bytes(MAX_STRIPS * types.per_unit + tiles);
+        let notes =
+            types.matrix_bytes(n) + MAX_STRIPS * types.strip_bytes(MAX_STRIPS * types.per_unit + tiles);
         [notes, (notes + types.notes_bytes(n)).next_multiple_of(ALIGNMENT)]
     }
 
@@ -135,43 +162,45 @@ impl Large {
         let (count, [notes_offset, item_bytes]) = (batch.count as usize, self.offsets());
         let memory = queue.scratch.reserve::<u8>(ALIGNMENT + count * item_bytes)?;
         let (any_doubtful, scratch) = (memory.cast(), memory.wrapping_add(ALIGNMENT));
-        let mut stage =
+        let stage =
             Stage { batch, any_doubtful, scratch, item_bytes, notes_offset, parts: 1, begin: 0, end: 0 };
-        let lookouts = LOOKOUT_BLOCKS * queue.info().multiprocessors;
-        let launch =
-            |stage: Stage, program: &Program, kernel: &'static CStr, parts: usize, threads, shared| {
-                let blocks =
-                    (count * parts).min(if batch.careful && parts > 1 { lookouts } else { usize::MAX });
-                let launch = Launch { program, kernel, blocks, threads, shared };
-                // SAFETY: the caller's promise, and the scratch memory has the size that the kernels assume.
-                unsafe { queue.launch(launch, &Stage { parts: parts as u32, ..stage }) }
-            };
-        let (band_program, panel_program) = (self.band_program(), self.panel_program());
-        let by_bands = |stage, kernel, parts| launch(stage, &band_program, kernel, parts, BAND_THREADS, 0);
-
-        let (strips, bands) = (self.types.strips(self.n), self.n.div_ceil(TILE));
-        let (band_groups, inverts) = (bands.div_ceil(BAND_THREADS / WARP), batch.has_output || batch.careful);
+        let (bands, program) = (self.n.div_ceil(TILE), self.band_program());
+        let band_groups = bands.div_ceil(BAND_THREADS / WARP);
+        let by_bands = |kernel, parts| {
+            // SAFETY: the caller's promise, and the scratch memory has the size that the kernels assume.
+            unsafe { stage.launch(queue, &program, kernel, parts, BAND_THREADS, 0) }
+        };
         if batch.careful {
-            by_bands(stage, c"find_scalings", 1)?;
+            by_bands(c"find_scalings", 1)?;
         }
-        by_bands(stage, c"load_matrices", band_groups)?;
-        for panel in self.panels() {
-            (stage.begin, stage.end) = (panel.start as u32, panel.end as u32);
-            launch(stage, &panel_program, c"eliminate_panel", 1, self.pivot_threads, 0)?;
-            let parts = (if inverts { strips } else { strips - panel.end }).div_ceil(UPDATE_THREADS / WARP);
-            let buffers = self.update_shared(panel.len());
-            launch(
-                stage,
-                &self.update_program(panel.len()),
-                c"update_strips",
-                parts,
-                UPDATE_THREADS,
-                buffers,
-            )?;
+        by_bands(c"load_matrices", band_groups)?;
+        // SAFETY: as above.
+        unsafe { self.eliminate(queue, stage)? };
+        if batch.inverts() {
+            by_bands(c"check_inverses", band_groups.min(lookouts(queue).div_ceil(count)))?;
         }
-        if inverts {
-            by_bands(stage, c"check_inverses", band_groups.min((2 * lookouts).div_ceil(count)))?;
-        }
-        by_bands(stage, c"store_inverses", if batch.has_output { bands } else { 1 })
+        by_bands(c"store_inverses", if batch.has_output { bands } else { 1 })
     }
+
+    /// # Safety
+    /// The stage must be valid, and its matrices loaded.
+    unsafe fn eliminate(&self, queue: &Queue, stage: Stage) -> Result<()> {
+        let panel_program = self.panel_program();
+        self.panels().try_for_each(|panel| {
+            let stage = Stage { begin: panel.start as u32, end: panel.end as u32, ..stage };
+            let updated = self.types.strips(self.n) - if stage.batch.inverts() { 0 } else { panel.end };
+            let (parts, shared) = (updated.div_ceil(UPDATE_THREADS / WARP), self.update_shared(panel.len()));
+            let update_program = self.update_program(panel.len());
+            // SAFETY: the caller's promise.
+            unsafe {
+                stage.launch(queue, &panel_program, c"eliminate_panel", 1, self.pivot_threads, 0)?;
+                stage.launch(queue, &update_program, c"update_strips", parts, UPDATE_THREADS, shared)
+            }
+        })
+    }
+}
+
+/// The blocks for a stage that mostly finds nothing to do.
+fn lookouts(queue: &Queue) -> usize {
+    LOOKOUT_BLOCKS * queue.info().multiprocessors
 }

@@ -14,7 +14,9 @@ template <int THREADS, class T, int COUNT> DEVICE void fetch(T (&to)[COUNT], con
         Piece* target = reinterpret_cast<Piece*>(to) + rank + first;
         const Piece* source = reinterpret_cast<const Piece*>(from) + rank + first;
 #if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(target))), "l"(source) : "memory");
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(target))),
+                     "l"(source)
+                     : "memory");
 #else
         *target = *source;
 #endif
@@ -49,15 +51,17 @@ KERNEL __launch_bounds__(UPDATE_THREADS) update_strips(const __grid_constant__ S
     extern __shared__ Chunk chunks[];
     stage.each_task([&](const Item& item, int part) {
         using Update = StripUpdate<PANEL_STRIPS>;
-        const int warp = uniform_warp(), strip = (stage.batch.inverts() ? 0 : stage.end) + part * UPDATE_WARPS + warp;
+        const int warp = uniform_warp(),
+                  strip = (stage.batch.inverts() ? 0 : stage.end) + part * UPDATE_WARPS + warp;
         const bool has_strip = strip < strips_for(item.n);
         const Strips factors = stage.factors(item);
         Update update(item.work, item.ledger, item.n, strip, stage.begin);
-        // The steps of the last chunk reach into the next table. They belong to no row.
+        // The last chunk may reach into other scratch memory. What it finds there is not used.
         const auto fetch_rows = [&](Chunk& chunk, int tile) {
             chunk.fetch_factors(factors, TRIANGLE_TILES + tile);
             fetch<UPDATE_THREADS>(chunk.steps, item.ledger.step_of_row + tile * TILE, threadIdx.x);
-            if (has_strip && update.own_step < 0) fetch<WARP>(chunk.strip_units[warp], update.strip.from(0, tile).units, lane_index());
+            if (has_strip && update.own_step < 0)
+                fetch<WARP>(chunk.strip_units[warp], update.strip.from(0, tile).units, lane_index());
         };
         int turn = 0;
         chunks[turn].fetch_factors(factors, 0);
@@ -65,19 +69,23 @@ KERNEL __launch_bounds__(UPDATE_THREADS) update_strips(const __grid_constant__ S
 #pragma unroll
         for (int first = 0; first < Update::BLOCKS; first += CHUNK_TILES, turn ^= 1) {
             finish_fetches();
-            if (first + CHUNK_TILES < Update::BLOCKS) chunks[turn ^ 1].fetch_factors(factors, first + CHUNK_TILES);
+            if (first + CHUNK_TILES < Update::BLOCKS)
+                chunks[turn ^ 1].fetch_factors(factors, first + CHUNK_TILES);
             else fetch_rows(chunks[turn ^ 1], 0);
             if (!has_strip) continue;
 #pragma unroll
             for (int block = first; block < first + CHUNK_TILES; block++)
-                if (block < Update::BLOCKS) update.solve(block, chunks[turn].factors().from(0, block - first));
+                if (block < Update::BLOCKS)
+                    update.solve(block, chunks[turn].factors().from(0, block - first));
         }
 #pragma unroll 1
         for (int tile = 0; tile < item.bands; tile += CHUNK_TILES, turn ^= 1) {
             finish_fetches();
             if (tile + CHUNK_TILES < item.bands) fetch_rows(chunks[turn ^ 1], tile + CHUNK_TILES);
             Chunk& chunk = chunks[turn];
-            if (has_strip) update.update<CHUNK_TILES>(tile, {chunk.strip_units[warp], 0}, chunk.steps[lane_index()], chunk.factors());
+            if (has_strip)
+                update.update<CHUNK_TILES>(tile, {chunk.strip_units[warp], 0}, chunk.steps[lane_index()],
+                                           chunk.factors());
         }
         if (stage.end == strips_for(item.n)) item.note_largest(update.largest);
         __syncthreads();

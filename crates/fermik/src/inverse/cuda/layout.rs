@@ -40,6 +40,10 @@ impl Types {
         tiles * TILE * TILE * self.per_unit * self.work_bytes
     }
 
+    pub fn matrix_bytes(self, n: usize) -> usize {
+        self.strips(n) * self.strip_bytes(n.div_ceil(TILE))
+    }
+
     /// The summary, a reciprocal and four integers a row, and two doubles a band of rows.
     pub fn notes_bytes(self, n: usize) -> usize {
         let band_bytes = TILE * (self.work_bytes + 4 * size_of::<i32>()) + 2 * size_of::<f64>();

@@ -5,8 +5,6 @@ mod layout;
 mod medium;
 mod small;
 
-use std::ptr;
-
 use large::Large;
 use layout::Types;
 use medium::Medium;
@@ -57,14 +55,10 @@ struct Batch {
 impl Batch {
     /// Up to `count` items from `first` on, for their first pass.
     fn new<T: Scalar>(job: &Job<T>, first: usize, count: usize) -> Self {
-        let skip =
-            |Matrices { list, first: start, stride, row_stride, column_stride }: Matrices<T>| Matrices {
-                list: if list.is_null() { ptr::null() } else { list.wrapping_add(first).cast() },
-                first: start.wrapping_offset(first as isize * stride).cast(),
-                stride,
-                row_stride,
-                column_stride,
-            };
+        let skip = |matrices: Matrices<T>| {
+            let Matrices { list, first, stride, row_stride, column_stride } = matrices.skip(first);
+            Matrices { list: list.cast(), first: first.cast(), stride, row_stride, column_stride }
+        };
         Self {
             input: skip(job.input),
             output: skip(job.output.unwrap_or(job.input)),
@@ -78,6 +72,11 @@ impl Batch {
             in_place: job.in_place,
             careful: false,
         }
+    }
+
+    /// Whether the elimination goes on to the inverse.
+    fn inverts(&self) -> bool {
+        self.has_output || self.careful
     }
 
     fn careful(self) -> Self {
@@ -144,9 +143,9 @@ pub(crate) fn sample_programs(gpu: &GpuInfo) -> Vec<Program> {
     let samples = [
         (Types::of::<f64>(true), 8, true),
         (Types::of::<Complex32>(false), 20, false),
-        (Types::of::<f32>(false), 70, true),
-        (Types::of::<Complex64>(true), 500, true),
-        (Types::of::<f32>(true), 5000, true),
+        (Types::of::<f32>(true), 128, true),
+        (Types::of::<Complex64>(true), 512, true),
+        (Types::of::<f32>(false), 5120, true),
     ];
     let programs = |(types, n, has_output)| match Plan::new(gpu, types, n, has_output) {
         Plan::Small(small, medium) => vec![small.program, medium.program],

@@ -12,7 +12,7 @@ DEVICE bool is_in_pivot_team() { return uniform_warp() < PivotTeam::WARPS; }
 
 // The strips of a matrix from `begin` on, as they are eliminated. The whole block calls each method.
 struct Panel {
-    Strips matrix;
+    WorkMatrix matrix;
     Ledger ledger;
     int n, begin;
     // M and L of strips.cuh. The diagonal blocks of L are replaced by the inverses of I - L.
@@ -31,7 +31,8 @@ struct Panel {
                 if (source && (unit + 1) * PER_UNIT <= row) *source = {};
                 else if (source && unit * PER_UNIT < row) source->at[0] = {};
             });
-            if (uniform_warp() == 0) invert_diagonal_blocks(triangle.from(strip - begin, (strip - begin) * PER_UNIT));
+            if (uniform_warp() == 0)
+                invert_diagonal_blocks(triangle.from(strip - begin, (strip - begin) * PER_UNIT));
         }
         __syncthreads();
     }
@@ -52,12 +53,14 @@ struct Panel {
             if (sharers > 1) __syncthreads();
             if (index >= end) continue;
 #pragma unroll
-            for (int block = 0; block < update.BLOCKS; block++) update.solve(block, own_triangle.from(0, block));
+            for (int block = 0; block < update.BLOCKS; block++)
+                update.solve(block, own_triangle.from(0, block));
             __syncwarp();
 #pragma unroll 1
             for (int tile = warp % sharers * TILES; tile * TILE < n; tile += sharers * TILES) {
                 const int step = ledger.step_of_row[min(tile * TILE + int(update.lane.index), n - 1)];
-                update.template update<TILES>(tile, update.strip.from(0, tile), step, multipliers.from(first - begin, tile));
+                update.template update<TILES>(tile, update.strip.from(0, tile), step,
+                                              multipliers.from(first - begin, tile));
             }
             largest = max(largest, update.largest);
         }
@@ -68,16 +71,17 @@ struct Panel {
   private:
     // Finds the pivots of a strip, and stores all its multipliers.
     DEVICE void factor(int strip) const {
-        const Strips source = matrix.from(strip), target = multipliers.from(strip - begin);
+        const Strips source = matrix.strip(strip), target = multipliers.from(strip - begin);
         const int first = strip * STRIP;
         PivotRows rows;
-        rows.each([&](int r, int row) { rows.step[r] = row >= n ? PADDING : strip == 0 ? UNUSED : ledger.step_of_row[row]; });
+        rows.each([&](int r, int row) { rows.step[r] = row >= n ? PADDING : ledger.step_of_row[row]; });
 #pragma unroll 1
         for (int unit = 0; unit < TILE; unit += PIVOT_UNITS) {
             const int done = unit * PER_UNIT;
             rows.each([&](int r, int row) {
 #pragma unroll
-                for (int u = 0; u < PIVOT_UNITS; u++) rows.units[r][u] = row < n ? source.unit(row, unit + u) : Unit{};
+                for (int u = 0; u < PIVOT_UNITS; u++)
+                    rows.units[r][u] = row < n ? source.unit(row, unit + u) : Unit{};
             });
             if constexpr (PIVOT_UNITS < TILE)
                 for (int k = 0; k < done && first + k < n; k++)

@@ -7,6 +7,8 @@ constexpr int ABSENT = 1 << 29;
 // The owner of a column that has none, and the column before the first of a path.
 constexpr int NONE = -1;
 constexpr int BALANCING_SWEEPS = 2;
+// The scales of a dense matrix that nobody has scaled differ by less.
+constexpr int SEVERE_BITS = 16;
 
 // The power of two that brings the larger part of a finite `value` between 1 and 2.
 DEVICE int cost(Stored value) {
@@ -39,10 +41,16 @@ template <class Threads> struct ScalingSearch {
         : a(a), n(n), scaling(scaling), owners(tables), distances(tables + n), previous(tables + 2 * n),
           settled(tables + 3 * n) {}
 
-    // Sets the scaling and its part of the findings. The exponents of a failure mean nothing.
-    DEVICE void run(Findings& findings) {
+    // Sets the scaling, its part of the findings, and the preferred pivots. The exponents of a failure
+    // mean nothing.
+    DEVICE void run(Findings& findings, const Ledger& ledger) {
         const int status = !is_input_finite() ? NOT_FINITE : find() ? GOOD : SINGULAR;
         const int exponent = exponent_sum(scaling);
+        const bool prefers = status == GOOD && is_severe();
+        each([&](int column) {
+            if (prefers) ledger.step_of_row[owners[column]] = preferred_for(column);
+            else ledger.step_of_row[column] = UNUSED;
+        });
         if (Threads::rank() == 0) findings.scaling_status = status, findings.scaling_exponent = exponent;
     }
 
@@ -68,6 +76,16 @@ template <class Threads> struct ScalingSearch {
             for (int row = 0; row < n; row++) finite &= is_finite(a(row, column));
         });
         return least(finite);
+    }
+
+    // Whether the scales of the rows, or those of the columns, lie far apart.
+    DEVICE bool is_severe() const {
+        int even = 1;
+        each([&](int index) {
+            even &= max(abs(scaling.rows[index] - scaling.rows[0]),
+                        abs(scaling.columns[index] - scaling.columns[0])) <= SEVERE_BITS;
+        });
+        return !least(even);
     }
 
     DEVICE int exponent_sum(Scaling of) const {
@@ -102,7 +120,8 @@ template <class Threads> struct ScalingSearch {
         const bool from_columns = exponent_sum(other) > exponent_sum(scaling);
         Threads::sync();
         each([&](int index) {
-            if (from_columns) scaling.rows[index] = other.rows[index], scaling.columns[index] = other.columns[index];
+            if (from_columns)
+                scaling.rows[index] = other.rows[index], scaling.columns[index] = other.columns[index];
             owners[index] = NONE;
         });
         for (int row = 0; row < n; row++)
@@ -141,7 +160,8 @@ template <class Threads> struct ScalingSearch {
         Threads::sync();
         if (Threads::rank() == 0) {
             scaling.rows[new_row] += length;
-            for (; previous[column] != NONE; column = previous[column]) owners[column] = owners[previous[column]];
+            for (; previous[column] != NONE; column = previous[column])
+                owners[column] = owners[previous[column]];
             owners[column] = new_row;
         }
         return true;

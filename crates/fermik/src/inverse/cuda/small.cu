@@ -7,7 +7,8 @@
 // HAS_OUTPUT is whether the inverse is wanted.
 
 using Lanes = Team<LANES_EACH>;
-constexpr int ROWS = ORDER / LANES_EACH, ROW_UNITS = ORDER / PER_UNIT, TEAMS = WARP / LANES_EACH;
+constexpr int ROWS = (ORDER + LANES_EACH - 1) / LANES_EACH, ROW_UNITS = ORDER / PER_UNIT,
+              TEAMS = WARP / LANES_EACH;
 using TeamRows = Rows<LANES_EACH, ROWS, ORDER>;
 
 // A team's shared memory.
@@ -38,16 +39,16 @@ struct Entries {
 
 // The warp fills its slots, padded with zeros. Slots beyond the batch repeat its last matrix.
 DEVICE void load(const Batch& batch, int first, Slot* slots) {
-    const Stored* starts[TEAMS];
+    Matrix matrices[TEAMS];
 #pragma unroll
-    for (int team = 0; team < TEAMS; team++) starts[team] = batch.input[min(first + team, batch.count - 1)].start;
+    for (int team = 0; team < TEAMS; team++) matrices[team] = batch.input[min(first + team, batch.count - 1)];
     Stored values[Entries::TURNS][TEAMS];
 #pragma unroll
     for (int turn = 0; turn < Entries::TURNS; turn++) {
         const Entries entry(batch.input, turn);
 #pragma unroll
         for (int team = 0; team < TEAMS; team++)
-            values[turn][team] = entry.within(batch.n) ? starts[team][entry.offset] : Stored{};
+            values[turn][team] = entry.within(batch.n) ? matrices[team].at(entry.offset) : Stored{};
     }
 #pragma unroll
     for (int turn = 0; turn < Entries::TURNS; turn++) {
@@ -61,9 +62,10 @@ DEVICE void load(const Batch& batch, int first, Slot* slots) {
 
 // The warp writes the inverses of the teams whose lanes are among `good_lanes`.
 DEVICE void store(const Batch& batch, int first, Slot* slots, u32 good_lanes) {
-    Stored* starts[TEAMS];
+    Matrix matrices[TEAMS];
 #pragma unroll
-    for (int team = 0; team < TEAMS; team++) starts[team] = batch.output[min(first + team, batch.count - 1)].start;
+    for (int team = 0; team < TEAMS; team++)
+        matrices[team] = batch.output[min(first + team, batch.count - 1)];
 #pragma unroll 4
     for (int turn = 0; turn < Entries::TURNS; turn++) {
         const Entries entry(batch.output, turn);
@@ -73,12 +75,14 @@ DEVICE void store(const Batch& batch, int first, Slot* slots, u32 good_lanes) {
         for (int team = 0; team < TEAMS; team++) values[team] = slots[team](entry.column, entry.row);
 #pragma unroll
         for (int team = 0; team < TEAMS; team++)
-            if (good_lanes >> team * LANES_EACH & 1) starts[team][entry.offset] = cast<Stored>(values[team]);
+            if (good_lanes >> team * LANES_EACH & 1)
+                matrices[team].at(entry.offset) = cast<Stored>(values[team]);
     }
 }
 
 // Puts each entry X_ji of the inverse in the place of A_ij, and tests their products on the way.
 DEVICE void exchange(TeamRows& rows, int n, Slot& slot, Findings& findings) {
+    constexpr int BUNCH = ORDER % 4 == 0 ? 4 : 2;
     Real sum = 0;
     u32 largest = 0;
 #pragma unroll
@@ -86,14 +90,14 @@ DEVICE void exchange(TeamRows& rows, int n, Slot& slot, Findings& findings) {
         if (rows.step[r] == PADDING) continue;
         const Work scale = slot.reciprocal[rows.step[r]];
 #pragma unroll
-        for (int first = 0; first < ORDER; first += 4) {
+        for (int first = 0; first < ORDER; first += BUNCH) {
             // Padding has rows of zeros to itself, so that no column needs a test.
-            const Pack<int, 4> places = reinterpret_cast<Pack<int, 4>&>(slot.row_of_column[first]);
-            Work entries[4];
+            const Pack<int, BUNCH> places = reinterpret_cast<Pack<int, BUNCH>&>(slot.row_of_column[first]);
+            Work entries[BUNCH];
 #pragma unroll
-            for (int j = 0; j < 4; j++) entries[j] = slot(places.at[j], rows.step[r]);
+            for (int j = 0; j < BUNCH; j++) entries[j] = slot(places.at[j], rows.step[r]);
 #pragma unroll
-            for (int j = 0; j < 4; j++) {
+            for (int j = 0; j < BUNCH; j++) {
                 const Work x = rows.at(r, first + j) * scale;
                 sum += abs_squared(entries[j] * x);
                 largest = max(largest, magnitude(cast<Stored>(x)));
@@ -117,12 +121,12 @@ KERNEL __launch_bounds__(WARP) invert_small(const __grid_constant__ Batch batch)
     rows.each([&](int r, int row) {
         Real square = 0;
 #pragma unroll
-        for (int u = 0; u < ROW_UNITS; u++) rows.units[r][u] = slot.units[row][u];
+        for (int u = 0; u < ROW_UNITS; u++) rows.units[r][u] = slot.units[min(row, ORDER - 1)][u];
 #pragma unroll
         for (int j = 0; j < ORDER; j++) square += abs_squared(rows.at(r, j));
         if (row < n) squares = squares.merge(RowSquares::of(square));
         rows.step[r] = row < n ? UNUSED : PADDING;
-        slot.row_of_column[row] = min(n + row, ORDER - 1);
+        if (row < ORDER) slot.row_of_column[row] = min(n + row, ORDER - 1);
     });
     __syncwarp();
     const Ledger ledger = {slot.reciprocal, slot.row_of_column + (ORDER - n), slot.step_of_row};

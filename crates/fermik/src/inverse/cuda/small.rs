@@ -6,9 +6,9 @@ use crate::Result;
 use crate::device::cuda::{Launch, Program, Queue, WARP};
 
 /// The orders that are compiled, each with its lanes a matrix, for elements of up to 8 bytes.
-const NARROW_SHAPES: &[(usize, usize)] = &[(4, 4), (8, 8), (12, 4), (16, 8), (24, 8), (32, 32)];
+const NARROW_SHAPES: &[(usize, usize)] = &[(4, 4), (8, 8), (12, 4), (16, 8), (22, 8), (24, 8), (32, 32)];
 /// The same for elements of 16 bytes.
-const WIDE_SHAPES: &[(usize, usize)] = &[(4, 4), (8, 8), (16, 16), (32, 32)];
+const WIDE_SHAPES: &[(usize, usize)] = &[(4, 4), (8, 8), (12, 8), (16, 16), (22, 16), (32, 32)];
 
 pub(super) struct Small {
     pub program: Program,

@@ -7,7 +7,7 @@
 // each pivot. Two shortcuts would ruin the residuals of an ill-conditioned matrix: merging the solve
 // into M, and leaving L in M, so that a pivot row is rounded otherwise than the U that the others saw.
 //
-// Macros: a warp updates a chunk of at most CHUNK_TILES tiles at once.
+// Macros: a warp updates a chunk of at most CHUNK_TILES tiles at once. For SPILLS, see `WorkMatrix`.
 
 constexpr int TILE = 8;
 constexpr int TILE_UNITS = TILE * TILE;
@@ -31,12 +31,30 @@ struct Strips {
     DEVICE Unit& unit(u32 row, u32 unit) const {
         return from(unit / TILE, row / TILE).units[place_in_tile(row % TILE, unit % TILE)];
     }
-    DEVICE Work& operator()(u32 row, u32 column) const { return unit(row, column / PER_UNIT).at[column % PER_UNIT]; }
+    DEVICE Work& operator()(u32 row, u32 column) const {
+        return unit(row, column / PER_UNIT).at[column % PER_UNIT];
+    }
+};
+
+// The matrix under elimination. With SPILLS, its strips from `near_count` on lie in other memory.
+struct WorkMatrix {
+    Strips near;
+    Unit* far;
+    int near_count;
+
+    // One strip, from this tile on.
+    DEVICE Strips strip(int index, int tile = 0) const {
+        if (SPILLS && index >= near_count)
+            return Strips{far, near.strip_units}.from(index - near_count, tile);
+        return near.from(index, tile);
+    }
 };
 
 DEVICE int tiles_for(int rows) { return (rows + TILE - 1) / TILE; }
-// A strip has room for whole chunks. Tiles beyond the matrix are read, but not used.
-DEVICE int padded_tiles_for(int rows) { return (tiles_for(rows) + CHUNK_TILES - 1) / CHUNK_TILES * CHUNK_TILES; }
+// Multipliers have room for whole chunks. Their tiles beyond the matrix are read, but not used.
+DEVICE int padded_tiles_for(int rows) {
+    return (tiles_for(rows) + CHUNK_TILES - 1) / CHUNK_TILES * CHUNK_TILES;
+}
 DEVICE int strips_for(int columns) { return (columns + STRIP - 1) / STRIP; }
 
 // A lane's share of a tile: one unit in each of two rows.
@@ -57,11 +75,24 @@ struct Lane {
     }
 };
 
+// No tensor core keeps all of single precision. So single precision borrows those for double
+// precision on the GPUs where they are fast, and otherwise does without.
+constexpr bool HAS_FAST_DOUBLES = __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000;
+template <bool WIDENED> struct Summand {
+    using Type = Real;
+};
+template <> struct Summand<true> {
+    using Type = double;
+};
+using SumReal = Summand<HAS_FAST_DOUBLES>::Type;
+
 // A tile that products are added to, with its reals in the order that the tensor cores want.
 struct Sum {
-    Real parts[4];
+    SumReal parts[4];
 
-    DEVICE Work get(int row, int column) const { return from_parts<Work>(parts[2 * column + row], parts[2 + row]); }
+    DEVICE Work get(int row, int column) const {
+        return from_parts<Work>(parts[2 * column + row], parts[2 + row]);
+    }
     DEVICE void set(int row, int column, Work value) {
         parts[2 * column + row] = real_part(value);
         if constexpr (IS_COMPLEX<Work>) parts[2 + row] = imaginary_part(value);
@@ -71,7 +102,8 @@ struct Sum {
     static DEVICE Sum of(const Tile& tile, u32 dropped = 0) {
         Sum sum;
 #pragma unroll
-        for (int i = 0; i < 2 * PER_UNIT; i++) sum.set(i % 2, i / 2, dropped >> i % 2 & 1 ? Work{} : tile.rows[i % 2].at[i / 2]);
+        for (int i = 0; i < 2 * PER_UNIT; i++)
+            sum.set(i % 2, i / 2, dropped >> i % 2 & 1 ? Work{} : tile.rows[i % 2].at[i / 2]);
         return sum;
     }
 
@@ -85,24 +117,27 @@ struct Sum {
 
 // c[t] += m[8 t..8 t + 8][8 block..8 block + 8] u. The tensor cores form the transpose, with the 16
 // reals of a strip as their long side, so that a result can be the next u without leaving its lanes.
-template <int TILES, class R = Real> DEVICE void add_products(Lane lane, Sum (&c)[TILES], Strips m, int block, const Tile& u) {
+template <int TILES, class R = SumReal>
+DEVICE void add_products(Lane lane, Sum (&c)[TILES], Strips m, int block, const Tile& u) {
     const int first_column = block % PER_UNIT * TILE;
     m = m.from(block / PER_UNIT);
     if constexpr (sizeof(R) == sizeof(double)) {
-        const R(&left)[4] = reinterpret_cast<const R(&)[4]>(u);
+        const Real* reals = reinterpret_cast<const Real*>(u.rows);
+        const R left[4] = {reals[0], reals[1], reals[2], reals[3]};
 #pragma unroll
         for (int t = 0; t < TILES; t++) {
             Pack<Work, 2> right;
 #pragma unroll
             for (int j = 0; j < 2 / PER_UNIT; j++)
-                reinterpret_cast<Unit*>(&right)[j] = m.from(0, t).unit(lane.index / 4, (first_column + lane.row(0)) / PER_UNIT + j);
+                reinterpret_cast<Unit*>(&right)[j] =
+                    m.from(0, t).unit(lane.index / 4, (first_column + lane.row(0)) / PER_UNIT + j);
             R(&sum)[4] = c[t].parts;
             warp_product(sum, left, {real_part(right.at[0]), real_part(right.at[1])});
             if constexpr (IS_COMPLEX<Work>)
-                warp_product(sum, {-left[1], left[0], -left[3], left[2]}, {imaginary_part(right.at[0]), imaginary_part(right.at[1])});
+                warp_product(sum, {-left[1], left[0], -left[3], left[2]},
+                             {imaginary_part(right.at[0]), imaginary_part(right.at[1])});
         }
     } else {
-        // No tensor core keeps all of single precision.
 #pragma unroll 1
         for (int source = 0; source < TILE / 2; source++) {
             const Tile pair = shuffle_xor(u, lane.index % 4 ^ source);
@@ -111,7 +146,8 @@ template <int TILES, class R = Real> DEVICE void add_products(Lane lane, Sum (&c
                 const int t = i / 4, row = i / 2 % 2, k = i % 2;
                 const Work factor = m.from(0, t)(lane.row(row), first_column + 2 * source + k);
 #pragma unroll
-                for (int j = 0; j < PER_UNIT; j++) c[t].set(row, j, multiply_add(factor, pair.rows[k].at[j], c[t].get(row, j)));
+                for (int j = 0; j < PER_UNIT; j++)
+                    c[t].set(row, j, multiply_add(factor, pair.rows[k].at[j], c[t].get(row, j)));
             }
         }
     }
@@ -133,8 +169,8 @@ template <int STRIPS> struct StripUpdate {
     // The largest magnitude that this lane has stored.
     u32 largest;
 
-    DEVICE StripUpdate(Strips matrix, const Ledger& ledger, int n, int index, int panel)
-        : strip(matrix.from(index)), ledger(ledger), n(n), first_step(panel * STRIP),
+    DEVICE StripUpdate(const WorkMatrix& matrix, const Ledger& ledger, int n, int index, int panel)
+        : strip(matrix.strip(index)), ledger(ledger), n(n), first_step(panel * STRIP),
           own_step(index < panel + STRIPS ? (index - panel) * STRIP : -1), largest(0) {}
 
     DEVICE void load_pivot_rows() {
@@ -151,7 +187,8 @@ template <int STRIPS> struct StripUpdate {
 #pragma unroll
         for (int i = 0; i < 2 * BLOCKS; i++) {
             const int step = first_step + i / 2 * TILE + lane.row(i % 2);
-            u[i / 2].rows[i % 2] = strip.unit(ledger.row_of_step[i < 2 * (BLOCKS - PER_UNIT) ? step : min(step, n - 1)], lane.unit());
+            u[i / 2].rows[i % 2] = strip.unit(
+                ledger.row_of_step[i < 2 * (BLOCKS - PER_UNIT) ? step : min(step, n - 1)], lane.unit());
         }
     }
 
@@ -160,11 +197,12 @@ template <int STRIPS> struct StripUpdate {
     DEVICE void solve(int block, Strips triangle) {
         Sum sum[1] = {Sum::of(u[block])}, solved[1] = {};
 #pragma unroll
-        for (int earlier = 0; earlier < block; earlier++) add_products(lane, sum, triangle, earlier, u[earlier]);
+        for (int earlier = 0; earlier < block; earlier++)
+            add_products(lane, sum, triangle, earlier, u[earlier]);
         add_products(lane, solved, triangle, block, sum[0].tile());
         // Without an operation of its own, the change of order would be repeated at each use.
 #pragma unroll
-        for (Real& part : solved[0].parts) part += 0;
+        for (SumReal& part : solved[0].parts) part += 0;
         u[block] = solved[0].tile();
     }
 
@@ -173,7 +211,8 @@ template <int STRIPS> struct StripUpdate {
     template <int TILES> DEVICE void update(int first_tile, Strips old, int step, Strips multipliers) {
         Tile tiles[TILES];
 #pragma unroll
-        for (int t = 0; t < TILES; t++) tiles[t] = lane.load(old.from(0, t));
+        for (int t = 0; t < TILES; t++)
+            tiles[t] = lane.load(old.from(0, (first_tile + t) * TILE < n ? t : 0));
         const u32 dropped = __ballot_sync(ALL_LANES, own_step >= 0 || step >= first_step) >> lane.row(0);
         Sum c[TILES];
 #pragma unroll
@@ -185,7 +224,7 @@ template <int STRIPS> struct StripUpdate {
             if (t > 0 && (first_tile + t) * TILE >= n) continue;
             lane.store(strip.from(0, first_tile + t), c[t].tile());
 #pragma unroll
-            for (const Real part : c[t].parts) largest = max(largest, magnitude(part));
+            for (const SumReal part : c[t].parts) largest = max(largest, magnitude(Real(part)));
         }
     }
 };
