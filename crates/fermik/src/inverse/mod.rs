@@ -7,8 +7,10 @@ mod cpu;
 pub(crate) mod cuda;
 mod job;
 mod limits;
+mod staged;
 
 use job::{Job, Matrices};
+pub use staged::{inverse_staged, inverse_staged_in_place, slogdet_staged};
 
 use crate::device::runs;
 use crate::error::require;
@@ -77,7 +79,7 @@ pub fn inverse<T: Scalar>(
     a: &View<'_, T>,
     options: InverseOptions,
 ) -> Result<(Array<T>, Determinants<T>)> {
-    let mut determinants = Determinants::zeros(context, batch_shape(context, a)?)?;
+    let mut determinants = Determinants::zeros(context, batch_shape(context.device(), a)?)?;
     let mut out = Array::zeros(context, a.shape())?;
     inverse_into(context, a, &mut out.view_mut(), &mut determinants.view_mut(), options)?;
     Ok((out, determinants))
@@ -91,10 +93,8 @@ pub fn inverse_into<T: Scalar>(
     determinants: &mut DeterminantsMut<'_, T>,
     options: InverseOptions,
 ) -> Result<()> {
-    batch_shape(context, a)?;
-    out.require("out", context.device(), a.shape())?;
-    // SAFETY: `out` is a mutable view of the shape of `a`.
-    unsafe { run_strided(context, a, Some(out), determinants, options) }
+    // SAFETY: `out` is a mutable view.
+    unsafe { run_strided(context, context.device(), a, Some(out), determinants, options) }
 }
 
 /// Replaces the matrices `a` by their inverses. A failed matrix is left as it was.
@@ -105,7 +105,7 @@ pub fn inverse_in_place<T: Scalar>(
     options: InverseOptions,
 ) -> Result<()> {
     // SAFETY: `a` is a mutable view.
-    unsafe { run_strided(context, a, Some(a), determinants, options) }
+    unsafe { run_strided(context, context.device(), a, Some(a), determinants, options) }
 }
 
 /// The determinants of the matrices `a`, at a third of the work of their inverses. Only a matrix
@@ -114,7 +114,7 @@ pub fn inverse_in_place<T: Scalar>(
 /// It does not wait, and a failed matrix is no error: see [`Determinants`]. Single precision is
 /// computed in double if `widen` is set.
 pub fn slogdet<T: Scalar>(context: &mut Context, a: &View<'_, T>, widen: bool) -> Result<Determinants<T>> {
-    let mut determinants = Determinants::zeros(context, batch_shape(context, a)?)?;
+    let mut determinants = Determinants::zeros(context, batch_shape(context.device(), a)?)?;
     slogdet_into(context, a, &mut determinants.view_mut(), widen)?;
     Ok(determinants)
 }
@@ -128,7 +128,7 @@ pub fn slogdet_into<T: Scalar>(
 ) -> Result<()> {
     let options = InverseOptions { transpose: false, widen, check: false };
     // SAFETY: there is no output.
-    unsafe { run_strided(context, a, None, determinants, options) }
+    unsafe { run_strided(context, context.device(), a, None, determinants, options) }
 }
 
 /// Row-major matrices at separate addresses.
@@ -158,7 +158,7 @@ pub unsafe fn inverse_listed<T: Scalar>(
     determinants.require(device, batch)?;
     let job = determinants.job(n, 0..a.addresses.len(), input, Some(output), out.is_none(), options);
     // SAFETY: the caller's promise.
-    unsafe { run(context, &job)? };
+    unsafe { run(context, device, &job)? };
     determinants.finish(context, options)
 }
 
@@ -214,9 +214,9 @@ impl<T: Scalar> DeterminantsMut<'_, T> {
     }
 }
 
-fn batch_shape<'a, T: Scalar>(context: &Context, a: &'a View<'_, T>) -> Result<&'a [usize]> {
+fn batch_shape<'a, T: Scalar>(device: Device, a: &'a View<'_, T>) -> Result<&'a [usize]> {
     let shape = a.shape();
-    a.require("the batch of matrices", context.device(), shape)?;
+    a.require("the batch of matrices", device, shape)?;
     require!(
         matches!(shape, [.., rows, columns] if rows == columns),
         "the matrices have shape {shape:?}, but must be square: (..., n, n)"
@@ -224,17 +224,21 @@ fn batch_shape<'a, T: Scalar>(context: &Context, a: &'a View<'_, T>) -> Result<&
     Ok(&shape[..shape.len() - 2])
 }
 
+/// Runs a call whose arrays must be on `place`: the context's device, or the host.
+///
 /// # Safety
-/// `out` must be a mutable view of the shape of `a`: either `a` itself, or apart from it.
+/// `out` must be a mutable view: either `a` itself, or apart from it.
 unsafe fn run_strided<T: Scalar>(
     context: &mut Context,
+    place: Device,
     a: &View<'_, T>,
     out: Option<&View<'_, T>>,
     determinants: &mut DeterminantsMut<'_, T>,
     options: InverseOptions,
 ) -> Result<()> {
-    let batch = batch_shape(context, a)?;
-    determinants.require(context.device(), batch)?;
+    let batch = batch_shape(place, a)?;
+    out.map_or(Ok(()), |out| out.require("out", place, a.shape()))?;
+    determinants.require(place, batch)?;
     let (n, in_place) = (a.shape()[batch.len()], out.is_some_and(|out| std::ptr::eq(a, out)));
     for items in runs(batch, [a.strides(), out.unwrap_or(a).strides()]) {
         let locate = |view: &View<'_, T>, which: usize| Matrices {
@@ -247,18 +251,19 @@ unsafe fn run_strided<T: Scalar>(
         let (range, output) = (items.first..items.first + items.count, out.map(|out| locate(out, 1)));
         let job = determinants.job(n, range, locate(a, 0), output, in_place, options);
         // SAFETY: the job lies within the views, which were checked above.
-        unsafe { run(context, &job)? };
+        unsafe { run(context, place, &job)? };
     }
     determinants.finish(context, options)
 }
 
 /// # Safety
-/// The job's pointers must be valid on the context's device.
-unsafe fn run<T: Scalar>(context: &mut Context, job: &Job<T>) -> Result<()> {
+/// The job's pointers must be valid on `place`: the context's device, or the host.
+unsafe fn run<T: Scalar>(context: &mut Context, place: Device, job: &Job<T>) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         match &mut context.queue {
             None => cpu::run(&mut context.threads, context.simd, job),
+            Some(queue) if place == Device::Cpu => staged::run(&mut context.threads, queue, job),
             Some(queue) => cuda::run(queue, job),
         }
     }

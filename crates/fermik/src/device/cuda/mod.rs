@@ -4,6 +4,7 @@ mod cache;
 mod compile;
 mod event;
 mod gpu;
+mod pinned;
 mod queue;
 
 pub(crate) use compile::{Program, Target};

@@ -7,6 +7,7 @@ use cudarc::driver::{result as driver, sys};
 use super::Event;
 use super::compile::Program;
 use super::gpu::{Gpu, GpuInfo, require_supported};
+use super::pinned::Pinned;
 use crate::Result;
 use crate::device::{Device, Scratch};
 use crate::error::require;
@@ -51,7 +52,12 @@ pub(crate) struct Queue {
     stream: Stream,
     /// Orders one stream after another.
     handover: sys::CUevent,
+    /// Streams for work that overlaps the main stream's, made on first use.
+    sides: Vec<Stream>,
     pub scratch: Scratch,
+    /// Where host arrays pass through the host's memory and the GPU's.
+    pub pinned: Pinned,
+    pub staging: Scratch,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -62,8 +68,9 @@ impl Queue {
         let gpu = Gpu::get(ordinal)?;
         let _current = gpu.enter()?;
         let handover = driver::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
-        let scratch = Scratch::new(Device::Cuda(ordinal));
-        Ok(Self { ordinal, gpu, info: gpu.info.clone(), stream: Stream::DEFAULT, handover, scratch })
+        let [scratch, staging] = [(); 2].map(|()| Scratch::new(Device::Cuda(ordinal)));
+        let (info, stream, pinned) = (gpu.info.clone(), Stream::DEFAULT, Pinned::new(gpu));
+        Ok(Self { ordinal, gpu, info, stream, handover, sides: Vec::new(), scratch, pinned, staging })
     }
 
     pub fn device(&self) -> Device {
@@ -86,16 +93,52 @@ impl Queue {
     /// Continues on `stream` and returns the previous one. Later work waits for earlier work,
     /// because both use the same scratch memory.
     pub fn switch_to(&mut self, stream: Stream) -> Result<Stream> {
-        if stream != self.stream {
+        self.order(self.stream, stream)?;
+        Ok(std::mem::replace(&mut self.stream, stream))
+    }
+
+    /// Makes what is queued on `later` from now on wait for what `earlier` has been given so far.
+    fn order(&self, earlier: Stream, later: Stream) -> Result<()> {
+        if earlier != later {
             let _current = self.gpu.enter()?;
             let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-            // SAFETY: the event is ours, and both streams are alive by `Stream::from_raw`.
+            // SAFETY: the event is ours, and both streams are ours or alive by `Stream::from_raw`.
             unsafe {
-                driver::event::record(self.handover, self.stream.raw())?;
-                driver::stream::wait_event(stream.raw(), self.handover, flags)?;
+                driver::event::record(self.handover, earlier.raw())?;
+                driver::stream::wait_event(later.raw(), self.handover, flags)?;
             }
         }
-        Ok(std::mem::replace(&mut self.stream, stream))
+        Ok(())
+    }
+
+    fn side(&mut self, index: usize) -> Result<Stream> {
+        while self.sides.len() <= index {
+            let _current = self.gpu.enter()?;
+            self.sides
+                .push(Stream(driver::stream::create(driver::stream::StreamKind::NonBlocking)? as usize));
+        }
+        Ok(self.sides[index])
+    }
+
+    /// Queues `work` on a side stream. Only [`Self::fork`] and [`Self::join`] order it with the rest.
+    pub fn aside(&mut self, index: usize, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let side = self.side(index)?;
+        let main = std::mem::replace(&mut self.stream, side);
+        let result = work(self);
+        self.stream = main;
+        result
+    }
+
+    /// Makes a side stream wait for the main stream's work so far.
+    pub fn fork(&mut self, index: usize) -> Result<()> {
+        let side = self.side(index)?;
+        self.order(self.stream, side)
+    }
+
+    /// Makes the main stream wait for a side stream's work so far.
+    pub fn join(&mut self, index: usize) -> Result<()> {
+        let side = self.side(index)?;
+        self.order(side, self.stream)
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -156,5 +199,9 @@ impl Drop for Queue {
     fn drop(&mut self) {
         // SAFETY: the event is ours, and the driver defers its release while it is pending.
         let _ = unsafe { driver::event::destroy(self.handover) };
+        for side in &self.sides {
+            // SAFETY: likewise for the side streams.
+            let _ = unsafe { driver::stream::destroy(side.raw()) };
+        }
     }
 }
