@@ -13,7 +13,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import _native
-from ._errors import ArgumentError, OutOfMemoryError
+from ._errors import ArgumentError, ArgumentTypeError, OutOfMemoryError
 from ._results import Array
 from ._rules import converting, plain_tensor, refuse_to_write_jax
 
@@ -52,6 +52,8 @@ class GpuLibrary(ABC):
     def lend(self, array: Array, write: bool, stream: int) -> tuple[Array, Any]:
         """An array with these values, and its capsule, which is ready for work on `stream`."""
         if isinstance(array, list | tuple):
+            if write:
+                raise ArgumentTypeError("cannot write into a list; pass an array")
             with converting(array):
                 array = self._stack(array)
         return array, self._export(array, write, stream)

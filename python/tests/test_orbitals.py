@@ -42,6 +42,8 @@ def test_out_and_dtype(writable_kind):
         assert_close(kind.get(out)[:, 1:4], expected.gradient, 1e-6)
         assert np.array_equal(kind.get(found.laplacian), kind.get(out)[:, 4])
     assert kind.get(orbitals.values(kind.put(r), dtype=kind.library.float32)).dtype == "float32"
+    with pytest.raises(fermik.ArgumentTypeError, match="cannot write into a list"):
+        orbitals.vgl(kind.put(r), out=list(out))
 
 
 def test_positions_are_converted(kind):

@@ -53,6 +53,8 @@ struct Mirror {
 pub struct Call<'py> {
     pub library: Library<'py>,
     device: Device,
+    /// Where the work wants its operands.
+    place: Device,
     stream: usize,
     /// The memory of the caller's arrays that the work uses.
     spans: SmallVec<[Range<usize>; 4]>,
@@ -67,11 +69,29 @@ impl<'py> Call<'py> {
     pub fn new(library: Library<'py>, device: Device) -> PyResult<Self> {
         require_reachable(library.device, device)?;
         let (stream, spans, loan) = (library.stream()?, SmallVec::new(), Loan::default());
-        Ok(Self { library, device, stream, spans, loan, mirrors: Vec::new(), substitutes: Vec::new() })
+        Ok(Self {
+            library,
+            device,
+            place: device,
+            stream,
+            spans,
+            loan,
+            mirrors: Vec::new(),
+            substitutes: Vec::new(),
+        })
     }
 
     pub fn device(&self) -> Device {
         self.device
+    }
+
+    /// For work that moves host arrays to its device by itself: leaves all operands on the host if
+    /// `input` and the results are there, and says whether it does.
+    pub fn stays_on_host(&mut self, input: &Borrowed<'py>) -> bool {
+        if input.layout.device == Device::Cpu {
+            self.place = self.library.device;
+        }
+        self.place == Device::Cpu
     }
 
     /// Looks at an argument, for an operation that chooses its types by it.
@@ -114,7 +134,7 @@ impl<'py> Call<'py> {
         }
         self.keep(&array);
         array.layout.writable = false;
-        self.place(operand(array, None))
+        self.locate(operand(array, None))
     }
 
     /// An argument to write, which keeps its content until then. `object` is the caller's name for it.
@@ -135,7 +155,7 @@ impl<'py> Call<'py> {
         }
         self.keep(&array);
         array.layout.writable = true;
-        self.place(operand(array, Some(object)))
+        self.locate(operand(array, Some(object)))
     }
 
     pub fn require_writable<T: Native>(&self, name: &str, array: &Borrowed<'py>) -> PyResult<()> {
@@ -160,7 +180,7 @@ impl<'py> Call<'py> {
     /// A new array for a kernel to fill.
     pub fn output<T: Native>(&mut self, shape: &[usize]) -> PyResult<Operand<'py, T>> {
         let output = self.destination(shape)?;
-        self.place(output)
+        self.locate(output)
     }
 
     /// A new array for `Context::copy` to fill. It may be on the host while the call is on a GPU.
@@ -183,12 +203,12 @@ impl<'py> Call<'py> {
     }
 
     fn can_use(&self, layout: &Layout, order: Order) -> bool {
-        layout.suits(if layout.device == self.device { order } else { Order::Contiguous })
+        layout.suits(if layout.device == self.place { order } else { Order::Contiguous })
     }
 
     /// Moves a host operand to the call's GPU.
-    fn place<T: Native>(&mut self, mut operand: Operand<'py, T>) -> PyResult<Operand<'py, T>> {
-        if operand.layout.device == self.device {
+    fn locate<T: Native>(&mut self, mut operand: Operand<'py, T>) -> PyResult<Operand<'py, T>> {
+        if operand.layout.device == self.place {
             return Ok(operand);
         }
         let (span, is_new) = (operand.layout.span(), operand.is_new);

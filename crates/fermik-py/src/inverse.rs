@@ -110,6 +110,7 @@ fn invert<'py, T: Scalar + Native>(
     out: Option<&Object<'py>>,
     options: InverseOptions,
 ) -> PyResult<Object<'py>> {
+    let staged = call.stays_on_host(&source);
     let mut determinants = Determinants::<T>::new(call, &source.layout.shape)?;
     let target = out.map(|out| call.borrow(out, Access::Write)).transpose()?;
     let in_place =
@@ -120,9 +121,11 @@ fn invert<'py, T: Scalar + Native>(
         (None, input) => call.output(input.as_ref().map_or(&[], Operand::shape))?,
     };
     let views = (input.as_ref().map(Operand::view), output.view_mut(), determinants.view_mut());
+    let into = if staged { fermik::inverse_staged } else { fermik::inverse_into };
+    let within = if staged { fermik::inverse_staged_in_place } else { fermik::inverse_in_place };
     call.run(|context| match views {
-        (Some(a), mut out, mut found) => fermik::inverse_into(context, &a, &mut out, &mut found, options),
-        (None, mut a, mut found) => fermik::inverse_in_place(context, &mut a, &mut found, options),
+        (Some(a), mut out, mut found) => into(context, &a, &mut out, &mut found, options),
+        (None, mut a, mut found) => within(context, &mut a, &mut found, options),
     })?;
     determinants.with_inverse(call, call.result(output)?)
 }
@@ -174,10 +177,11 @@ fn find_determinants<'py, T: Scalar + Native>(
     source: Borrowed<'py>,
     widen: bool,
 ) -> PyResult<Object<'py>> {
+    let slogdet = if call.stays_on_host(&source) { fermik::slogdet_staged } else { fermik::slogdet_into };
     let a = call.read::<T>("a", source, Order::Any)?;
     let mut determinants = Determinants::<T>::new(call, a.shape())?;
     let (a, mut found) = (a.view(), determinants.view_mut());
-    call.run(move |context| fermik::slogdet_into(context, &a, &mut found, widen))?;
+    call.run(move |context| slogdet(context, &a, &mut found, widen))?;
     signed_logarithm(call.result(determinants.sign)?, call.result(determinants.logabsdet)?)
 }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use fermik::Event;
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use crate::errors::exception;
@@ -55,9 +56,12 @@ pub fn hold(py: Python<'_>, event: Event, loan: Loan) -> PyResult<()> {
         pending.loans.push_back((event, loan));
         std::mem::replace(&mut pending.watched, true)
     };
-    if !watched && imported!(py, "fermik._cuda", "watch_pending")?.call0().is_err() {
-        // No thread can start during shutdown. The next call tries again.
+    if !watched && let Err(error) = imported!(py, "fermik._cuda", "watch_pending")?.call0() {
         pending().watched = false;
+        // No thread can start during shutdown, which is no reason to fail.
+        if !error.is_instance_of::<PyRuntimeError>(py) {
+            return Err(error);
+        }
     }
     drop_finished();
     while let Some((event, _loan)) =
