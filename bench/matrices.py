@@ -54,7 +54,7 @@ def compile_case(case):
 @functools.cache
 def compile_ahead():
     """Fills the kernel cache from several processes, which is quicker than case by case."""
-    workers = min(8, len(os.sched_getaffinity(0)))
+    workers = min(16, len(os.sched_getaffinity(0)))
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(compile_case, cases("cuda")))
 

@@ -9,7 +9,7 @@ from measuring import Row, Table
 
 TABLE = Table("Sampling diamond: proposed moves a second", place=3, as_rate=True)
 
-WARMUP_SWEEPS, SWEEPS, ROUNDS = 30, 10, 3
+WARMUP_SWEEPS, SWEEPS = 30, 10
 SMALL = Path(__file__).parents[2] / "examples" / "diamond.h5"
 
 
@@ -33,7 +33,7 @@ def rows(machine):
 
         sweep(WARMUP_SWEEPS)
         seconds, energies = [], []
-        for _ in range(ROUNDS):
+        for _ in range(machine.rounds):
             started, samples = time.perf_counter(), sweep(SWEEPS)
             seconds.append((time.perf_counter() - started) / sum(each.proposed for each in samples))
             energies += [each.kinetic_energy for each in samples]
