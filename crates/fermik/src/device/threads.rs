@@ -93,22 +93,3 @@ fn start_pool(threads: usize) -> Result<rayon::ThreadPool> {
         Error::Device(format!("cannot start {} threads ({error}); ask for fewer", threads + 1))
     })
 }
-
-/// A pointer that tasks share. Each task must keep to elements that no other writes.
-#[derive(Clone, Copy)]
-pub(crate) struct SharedPointer<T>(*mut T);
-
-// SAFETY: only the address is shared; every access through it is an unsafe block of its own.
-unsafe impl<T: Send> Send for SharedPointer<T> {}
-// SAFETY: as above.
-unsafe impl<T: Send> Sync for SharedPointer<T> {}
-
-impl<T> SharedPointer<T> {
-    pub fn new(pointer: *mut T) -> Self {
-        Self(pointer)
-    }
-
-    pub fn get(self) -> *mut T {
-        self.0
-    }
-}

@@ -5,15 +5,13 @@ use std::f64::consts::TAU;
 
 use super::evaluate::Job;
 use super::{OrbitalKind, Orbitals, RawOrbitals};
-use crate::device::simd::{CACHE_LINE, Simd, Vector, with_simd};
-use crate::spline::cpu::{Coefficient, LAPLACIAN_TERMS, Lines, Place, SECOND, Scaled, Stencil};
-use crate::spline::{EXPONENTS, lowered};
+use crate::device::simd::{Simd, Vector, with_simd};
+use crate::spline::cpu::{Coefficient, LAPLACIAN_TERMS, Place, SECOND, Scaled, Stencil};
+use crate::spline::{EXPONENTS, Lines, lowered};
 use crate::{Context, Derivatives, Real, Result, Scalar, SimdLevel, TableType};
 
 /// A task evaluates about this many splines, summed over its positions.
 const SPLINES_A_TASK: usize = 1 << 15;
-/// How many lines ahead of itself an evaluation prefetches when it does not know the next position.
-const LINES_AHEAD: usize = 3;
 
 /// Evaluates one position at a time, in the table's own precision `R`.
 pub(crate) struct Evaluator<'a, R> {
@@ -21,6 +19,7 @@ pub(crate) struct Evaluator<'a, R> {
     raw: RawOrbitals,
     level: SimdLevel,
     set: Derivatives,
+    is_cached: bool,
     /// A row of phases, then the rows of those columns that cannot go straight to the output.
     work: &'a mut [R],
 }
@@ -34,7 +33,7 @@ impl<'a, R: Real> Evaluator<'a, R> {
     pub fn new(orbitals: &'a Orbitals, level: SimdLevel, set: Derivatives, work: &'a mut [R]) -> Self {
         assert_eq!(orbitals.table().element.is_double(), size_of::<R>() == size_of::<f64>());
         assert!(orbitals.device() == crate::Device::Cpu && work.len() >= Self::work_len(orbitals, set));
-        Self { orbitals, raw: orbitals.raw(), level, set, work }
+        Self { orbitals, raw: orbitals.raw(), level, set, is_cached: orbitals.table().is_cached(), work }
     }
 
     #[inline]
@@ -43,25 +42,34 @@ impl<'a, R: Real> Evaluator<'a, R> {
     }
 
     pub fn lines(&self, place: &Place) -> Lines {
-        self.raw.table.lines(place, self.orbitals.table().element.size())
+        self.raw.table.lines(place, self.orbitals.table().element.size(), self.is_cached)
     }
 
-    /// Writes the distinct derivatives at `place`, and meanwhile prefetches those of `next`.
+    /// Waits for what is left of `lines`, where that is quicker than leaving them to the kernel.
     ///
     /// # Safety
-    /// `out` must lead to as many rows of the orbitals' width, `row_stride` apart. The places must
+    /// The lines must come from [`Self::lines`].
+    pub unsafe fn fetch(&self, lines: Lines) {
+        if !self.is_cached {
+            // SAFETY: the evaluator keeps the table alive.
+            unsafe { lines.fetch() }
+        }
+    }
+
+    /// Writes the distinct derivatives at `place`.
+    ///
+    /// # Safety
+    /// `out` must lead to as many rows of the orbitals' width, `row_stride` apart. The place must
     /// come from [`Self::locate`].
-    pub unsafe fn write(&mut self, place: &Place, next: Option<&Place>, out: *mut R, row_stride: isize) {
+    pub unsafe fn write(&mut self, place: &Place, out: *mut R, row_stride: isize) {
         let element = self.orbitals.table().element;
-        let own_lines = (LINES_AHEAD * CACHE_LINE / element.size()) as isize;
-        let ahead = next.map_or(own_lines, |next| next.corner as isize - place.corner as isize);
         let rows = Rows { out, row_stride, work: self.work.as_mut_ptr() };
         // SAFETY: the caller's promise, and `new` checked that `R` is the type of evaluation.
         unsafe {
             match element {
-                TableType::I16 => write::<Scaled>(self.source(), place, ahead, rows.cast()),
-                TableType::F32 => write::<f32>(self.source(), place, ahead, rows.cast()),
-                TableType::F64 => write::<f64>(self.source(), place, ahead, rows.cast()),
+                TableType::I16 => write::<Scaled>(self.source(), place, rows.cast()),
+                TableType::F32 => write::<f32>(self.source(), place, rows.cast()),
+                TableType::F64 => write::<f64>(self.source(), place, rows.cast()),
             }
         }
     }
@@ -95,76 +103,124 @@ impl<R> Rows<R> {
 /// # Safety
 /// As for [`Evaluator::write`], with a table of `C`.
 #[inline(never)]
-unsafe fn write<C: Coefficient>(source: Source<'_>, place: &Place, ahead: isize, rows: Rows<C::Real>) {
-    macro_rules! with_terms {
-        ($terms:expr) => {
+unsafe fn write<C: Coefficient>(source: Source<'_>, place: &Place, rows: Rows<C::Real>) {
+    macro_rules! run {
+        ($terms:expr, $across:expr) => {
             // SAFETY: the caller's promise.
             with_simd!(source.level, |simd| unsafe {
-                kernel::<C, _, { $terms }>(simd, source, place, ahead, rows)
+                kernel::<C, _, { $terms }, $across>(simd, source, place, rows)
             })
         };
     }
     match source.set {
-        Derivatives::Value => with_terms!(1),
-        Derivatives::Laplacian => with_terms!(LAPLACIAN_TERMS),
-        Derivatives::Hessian => with_terms!(10),
-        Derivatives::Third => with_terms!(20),
+        Derivatives::Value => run!(1, 4),
+        Derivatives::Laplacian => run!(LAPLACIAN_TERMS, 2),
+        Derivatives::Hessian => run!(10, 1),
+        Derivatives::Third => run!(20, 1),
     }
 }
 
+/// Takes `ACROSS` vectors of columns at a time, if there are registers for that.
+///
 /// # Safety
 /// As for [`write`].
 #[inline(always)]
-unsafe fn kernel<C: Coefficient, S: Simd, const TERMS: usize>(
+unsafe fn kernel<C: Coefficient, S: Simd, const TERMS: usize, const ACROSS: usize>(
     simd: S,
     source: Source<'_>,
     place: &Place,
-    ahead: isize,
     rows: Rows<C::Real>,
 ) {
-    let (raw, selection, lanes) = (*source.raw, &*source.orbitals.selection, Vector::<C::Real, S>::LANES);
-    let (stride, distinct) = (raw.table.stride, if TERMS == LAPLACIAN_TERMS { SECOND + 1 } else { TERMS });
+    let (raw, selection, lanes) = (source.raw, &*source.orbitals.selection, Vector::<C::Real, S>::LANES);
     let span = selection.span.start / lanes * lanes..selection.span.end.next_multiple_of(lanes);
-    let straight = selection.in_place / lanes * lanes;
     let has_phase = source.orbitals.kind() != OrbitalKind::RealToReal;
-    // SAFETY: `work` has a row of `stride` for the phases and one for each derivative, the span lies
-    // within the stride, and only whole vectors of outputs go straight to `out`.
+    let (stride, straight) = (raw.table.stride, selection.in_place / lanes * lanes);
+    let sink = Sink::<_, _, TERMS> { simd, rows, stride, straight, signed_k: raw.signed_k.cast(), has_phase };
+    // SAFETY: `work` has a row for the angles and one for each derivative, and the span lies within
+    // the stride.
     unsafe {
-        let (angles, aside) = (rows.work, rows.work.add(stride));
+        let stencil = Stencil::<C, S, TERMS>::new(simd, &raw.table, place, span.start);
         if has_phase {
             write_angles(
-                &raw,
+                raw,
                 place.cells,
                 span.start,
-                std::slice::from_raw_parts_mut(angles.add(span.start), span.len()),
+                std::slice::from_raw_parts_mut(rows.work.add(span.start), span.len()),
             );
         }
-        let stencil = Stencil::<C, S, TERMS>::new(simd, &raw.table, place);
-        for column in span.step_by(lanes) {
-            let mut q = stencil.evaluate(column, ahead);
-            if has_phase {
-                let signed_k = raw.signed_k.cast::<C::Real>().add(column);
-                let k = [
-                    Vector::load(simd, signed_k),
-                    Vector::load(simd, signed_k.add(stride)),
-                    Vector::load(simd, signed_k.add(2 * stride)),
-                ];
-                add_wave_vector(&mut q, k);
-                let phase = sine_of_turns(simd, Vector::load(simd, angles.add(column)));
-                for q in &mut q[..distinct] {
+
+        let mut column = span.start;
+        while ACROSS > 1 && 2 * ACROSS * TERMS <= S::REGISTER_COUNT && column + ACROSS * lanes <= span.end {
+            let sums = stencil.sum::<ACROSS>(column);
+            for sums in &sums {
+                sink.store(column, stencil.finish(column, *sums));
+                column += lanes;
+            }
+        }
+        for column in (column..span.end).step_by(lanes) {
+            sink.store(column, stencil.finish(column, stencil.sum::<1>(column)[0]));
+        }
+        sink.gather(&selection.columns);
+    }
+}
+
+/// Turns splines into orbitals and puts them in their places.
+struct Sink<R, S, const TERMS: usize> {
+    simd: S,
+    rows: Rows<R>,
+    stride: usize,
+    /// Columns before this one go straight to the output, and the others aside into `work`.
+    straight: usize,
+    signed_k: *const R,
+    has_phase: bool,
+}
+
+impl<R: Real, S: Simd, const TERMS: usize> Sink<R, S, TERMS> {
+    const ROWS: usize = if TERMS == LAPLACIAN_TERMS { SECOND + 1 } else { TERMS };
+
+    /// # Safety
+    /// A vector at `column` must lie within the stride, and its angles must have been written.
+    #[inline(always)]
+    unsafe fn store(&self, column: usize, mut q: [Vector<R, S>; TERMS]) {
+        let Self { simd, rows, stride, .. } = *self;
+        // SAFETY: the caller's promise, and only whole vectors of outputs go straight to `out`.
+        unsafe {
+            if self.has_phase {
+                let mut signed_k = [Vector::zero(simd); 3];
+                for (axis, k) in signed_k.iter_mut().enumerate() {
+                    *k = Vector::load(simd, self.signed_k.add(axis * stride + column));
+                }
+                add_wave_vector(&mut q, signed_k);
+                let phase = sine_of_turns(simd, Vector::load(simd, rows.work.add(column)));
+                for q in &mut q[..Self::ROWS] {
                     *q = phase.mul_pairs(*q);
                 }
             }
-            let (to, step) =
-                if column < straight { (rows.out, rows.row_stride) } else { (aside, stride as isize) };
-            for (row, q) in q[..distinct].iter().enumerate() {
+            let (to, step) = if column < self.straight {
+                (rows.out, rows.row_stride)
+            } else {
+                (rows.work.add(stride), stride as isize)
+            };
+            for (row, q) in q[..Self::ROWS].iter().enumerate() {
                 q.store(to.add(column).offset(row as isize * step));
             }
         }
-        for (output, &column) in selection.columns.iter().enumerate().skip(straight) {
-            for row in 0..distinct {
-                *rows.out.add(output).offset(row as isize * rows.row_stride) =
-                    *aside.add(row * stride + column as usize);
+    }
+
+    /// Copies the outputs that were put aside.
+    ///
+    /// # Safety
+    /// `columns` must be the orbitals' own, and all of them stored.
+    #[inline(always)]
+    unsafe fn gather(&self, columns: &[u32]) {
+        let Rows { out, row_stride, work } = self.rows;
+        for (output, &column) in columns.iter().enumerate().skip(self.straight) {
+            for row in 0..Self::ROWS {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    *out.add(output).offset(row as isize * row_stride) =
+                        *work.add((1 + row) * self.stride + column as usize)
+                };
             }
         }
     }
@@ -269,13 +325,17 @@ unsafe fn evaluate_in<R: Real, O: Real>(
         // SAFETY: every item lies within the job.
         unsafe {
             let mut place = evaluator.locate(job.position(first));
+            let mut upcoming = evaluator.lines(&place);
             for item in first..end {
                 let next = (item + 1 < end).then(|| evaluator.locate(job.position(item + 1)));
+                evaluator.fetch(upcoming);
+                upcoming = next.map_or(Lines::NONE, |next| evaluator.lines(&next));
+                upcoming.start();
                 let out = job.out.offset(item as isize * job.out_stride);
                 if is_direct {
-                    evaluator.write(&place, next.as_ref(), out.cast(), job.row_stride);
+                    evaluator.write(&place, out.cast(), job.row_stride);
                 } else {
-                    evaluator.write(&place, next.as_ref(), staged.as_mut_ptr(), width as isize);
+                    evaluator.write(&place, staged.as_mut_ptr(), width as isize);
                     with_simd!(level, |_simd| expand(set, staged, width, out, job.row_stride));
                 }
                 place = next.unwrap_or(place);

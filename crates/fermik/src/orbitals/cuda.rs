@@ -39,7 +39,10 @@ impl Variant {
 
     /// `program` with the macros that `orbitals.cuh` needs.
     pub fn specialise(&self, program: Program) -> Program {
-        self.table.specialise(program).flag("HAS_PHASE", self.kind != OrbitalKind::RealToReal)
+        self.table
+            .specialise(program)
+            .flag("HAS_PHASE", self.kind != OrbitalKind::RealToReal)
+            .number("THREADS", self.threads())
     }
 }
 
@@ -49,7 +52,6 @@ fn program<O: Real>(variant: Variant, set: Derivatives) -> Program {
         .specialise(Program::new("orbitals", SOURCES))
         .number("SET_NUMBER", set as usize)
         .text("OUTPUT", O::CUDA_NAME)
-        .number("THREADS", variant.threads())
 }
 
 /// # Safety

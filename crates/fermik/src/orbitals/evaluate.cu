@@ -1,5 +1,5 @@
 // Orbitals at a batch of positions: one block a position, one thread a pair of columns.
-// Least bytes a position: 64 rows of the table, and the output. Macros: SET_NUMBER, OUTPUT, THREADS.
+// Least bytes a position: 64 rows of the table, and the output. Macros: SET_NUMBER, OUTPUT.
 
 constexpr Derivatives SET = Derivatives(SET_NUMBER);
 constexpr int OUTPUT_ROWS = SET == HESSIAN ? 13 : SET == THIRD ? 40 : distinct(SET);

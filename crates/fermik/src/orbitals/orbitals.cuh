@@ -1,5 +1,5 @@
 // Orbitals from splines: phi = exp(i k.r) q, so each d/dr_a of q becomes d/dr_a + i k_a.
-// Macros: HAS_PHASE.
+// Macros: HAS_PHASE, THREADS.
 
 struct Orbitals {
     Table table;
@@ -37,19 +37,22 @@ DEVICE void sine_cosine_of_turns(double turns, Complex<double>& out) { sincospi(
 // Calls `use(output, derivatives)` for every real output number, sharing them among the block.
 template <Derivatives SET, class Use>
 DEVICE void for_each_output(const Orbitals& orbitals, const Place& place, Use use) {
+    constexpr int ROUNDS = (TABLE_STRIDE + 2 * THREADS - 1) / (2 * THREADS);
 #pragma unroll 1
-    for (int column = orbitals.first_column / 2 * 2 + 2 * threadIdx.x; column < orbitals.end_column; column += 2 * blockDim.x) {
-        Pair q[distinct(SET)];
-        spline_pair<SET>(orbitals.table, place, column, q);
+    for (int round = 0; round < ROUNDS; round++) {
+        const int column = orbitals.first_column / 2 * 2 + 2 * (round * THREADS + threadIdx.x);
+        if (column >= orbitals.end_column) break;
+        Pair phase, q[distinct(SET)];
         if constexpr (HAS_PHASE) {
             double turns = 0;
 #pragma unroll
-            for (int axis = 0; axis < 3; axis++) {
-                turns += orbitals.reduced_k[axis * TABLE_STRIDE + column] * place.cells[axis];
-                add_wave_vector<SET>(q, axis, orbitals.signed_k[axis * TABLE_STRIDE + column + 1]);
-            }
-            Pair phase;
+            for (int axis = 0; axis < 3; axis++) turns += orbitals.reduced_k[axis * TABLE_STRIDE + column] * place.cells[axis];
             sine_cosine_of_turns(Real(turns - rint(turns)), phase);
+        }
+        spline_pair<SET>(orbitals.table, place, column, q);
+        if constexpr (HAS_PHASE) {
+#pragma unroll
+            for (int axis = 0; axis < 3; axis++) add_wave_vector<SET>(q, axis, orbitals.signed_k[axis * TABLE_STRIDE + column + 1]);
 #pragma unroll
             for (int row = 0; row < distinct(SET); row++) q[row] = phase * q[row];
         }

@@ -7,21 +7,21 @@
 //!
 //! `TERMS` names the set of derivatives: 1, 10 or 20 partial derivatives, or [`LAPLACIAN_TERMS`].
 
-use std::ptr::null;
-
 use num_traits::Zero;
 
 use super::derivatives::LAPLACIAN_ROW;
-use super::{EXPONENTS, HALO, RawTable};
-use crate::device::simd::{CACHE_LINE, Simd, Vector, prefetch};
+use super::{EXPONENTS, HALO, Lines, RUNS, RawTable};
+use crate::device::simd::{CACHE_LINE, Simd, Vector, prefetch_near};
 use crate::{Element, Real, Scalar};
 
 /// The value, the gradient, and the Laplacian's three parts: one for each order of ∂/∂z.
 pub(crate) const LAPLACIAN_TERMS: usize = 7;
 /// The first term that is not the value or the gradient.
 pub(crate) const SECOND: usize = 4;
-/// The (x, y) pairs of a stencil.
-const RUNS: usize = 16;
+/// The run of x = y = 1.
+const CENTRAL_RUN: usize = 5;
+/// How far the kernel prefetches ahead of itself; its order of reading is beyond the hardware.
+const RUNS_AHEAD: usize = 4;
 /// Beyond this many cells, a position has no digits left for the place within its cell.
 const FARTHEST: f64 = 1e14;
 
@@ -98,11 +98,9 @@ impl RawTable {
 
     /// The cache lines that an evaluation at `place` will read.
     #[inline(always)]
-    pub fn lines(&self, place: &Place, element_size: usize) -> Lines {
-        let corner = self.coefficients.wrapping_add(place.corner * element_size);
-        let (steps, run_bytes) =
-            (self.steps().map(|step| step * element_size), 4 * self.stride * element_size);
-        Lines { corner, steps, run_bytes, run: 0, next: corner, end: corner.wrapping_add(run_bytes) }
+    pub fn lines(&self, place: &Place, element_size: usize, is_cached: bool) -> Lines {
+        let (corner, steps) = (self.coefficients.wrapping_add(place.corner * element_size), self.steps());
+        Lines::new(corner, steps.map(|step| step * element_size), 4 * self.stride * element_size, is_cached)
     }
 
     /// # Safety
@@ -114,51 +112,22 @@ impl RawTable {
     }
 }
 
-/// The table's lines for one position, to be prefetched bit by bit during other work.
-#[derive(Clone, Copy)]
-pub(crate) struct Lines {
-    corner: *const u8,
-    steps: [usize; 2],
-    run_bytes: usize,
-    run: usize,
-    next: *const u8,
-    end: *const u8,
-}
-
-impl Lines {
-    pub const NONE: Self =
-        Self { corner: null(), steps: [0; 2], run_bytes: 0, run: RUNS, next: null(), end: null() };
-    /// Lines in one call of [`Self::prefetch`].
-    const BURST: usize = 4;
-
-    #[inline(always)]
-    pub fn prefetch(&mut self) {
-        if self.next >= self.end {
-            if self.run + 1 >= RUNS {
-                return;
-            }
-            self.run += 1;
-            self.next = self.corner.wrapping_add(self.run / 4 * self.steps[0] + self.run % 4 * self.steps[1]);
-            self.end = self.next.wrapping_add(self.run_bytes);
-        }
-        for line in 0..Self::BURST {
-            prefetch(self.next.wrapping_add(line * CACHE_LINE));
-        }
-        self.next = self.next.wrapping_add(Self::BURST * CACHE_LINE);
-    }
-}
-
 /// The weights of four coefficients at fraction `t`, for each order of derivative.
 #[inline(always)]
-fn weights(t: f64) -> [[f64; 4]; 4] {
-    let (s, sixth) = (1.0 - t, 1.0 / 6.0);
-    let middle = |t: f64| 2.0 / 3.0 + t * t * (0.5 * t - 1.0);
-    let slope = |t: f64| t * (1.5 * t - 2.0);
+fn weights<R: Real>(t: R) -> [[R; 4]; 4] {
+    let [half, one, two, three] = [0.5.cast::<R>(), 1.0.cast(), 2.0.cast(), 3.0.cast()];
+    let (s, sixth) = (one - t, (1.0 / 6.0).cast::<R>());
+    let (ss, tt) = (s * s, t * t);
     [
-        [s * s * s * sixth, middle(t), middle(s), t * t * t * sixth],
-        [-0.5 * s * s, slope(t), -slope(s), 0.5 * t * t],
-        [s, 3.0 * t - 2.0, 3.0 * s - 2.0, t],
-        [-1.0, 3.0, -3.0, 1.0],
+        [
+            ss * s * sixth,
+            two / three + tt * (half * t - one),
+            two / three + ss * (half * s - one),
+            tt * t * sixth,
+        ],
+        [-half * ss, t * (three * half * t - two), s * (two - three * half * s), half * tt],
+        [s, three * t - two, three * s - two, t],
+        [-one, three, -three, one],
     ]
 }
 
@@ -173,6 +142,8 @@ pub(crate) struct Stencil<C: Coefficient, S: Simd, const TERMS: usize> {
     simd: S,
     table: RawTable,
     corner: *const C,
+    /// Where each run starts.
+    offsets: [usize; RUNS],
     sign: Vector<C::Real, S>,
     fraction_z: Vector<C::Real, S>,
     /// The weights of the first and the last coefficient along z, in the value and the slope.
@@ -184,67 +155,102 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
     /// # Safety
     /// The table must be on the host, hold `C`, and outlive the stencil.
     #[inline(always)]
-    pub unsafe fn new(simd: S, table: &RawTable, place: &Place) -> Self {
-        let (x, y, z) = (weights(place.fraction[0]), weights(place.fraction[1]), weights(place.fraction[2]));
+    pub unsafe fn new(simd: S, table: &RawTable, place: &Place, first_column: usize) -> Self {
+        let corner = table.coefficients.cast::<C>().wrapping_add(place.corner);
+        let ([step_x, step_y], mut offsets) = (table.steps(), [0; RUNS]);
+        for (run, offset) in offsets.iter_mut().enumerate() {
+            *offset = run / 4 * step_x + run % 4 * step_y;
+        }
+        // The first rows arrive while the weights are computed.
+        for row in 0..4 * (CENTRAL_RUN + 1) {
+            let start = corner.wrapping_add(offsets[row / 4] + row % 4 * table.stride + first_column);
+            prefetch_near(start);
+            prefetch_near(start.wrapping_byte_add(CACHE_LINE));
+        }
         // SAFETY: the caller's promise.
         let metric = unsafe { &table.to_cartesian::<C::Real>()[LAPLACIAN_ROW] };
+        let [x, y, z] = place.fraction;
+        let (x, y, z) = (weights(x.cast()), weights(y.cast()), weights::<C::Real>(z.cast()));
+        let sign = place.sign.cast::<C::Real>();
         let mut xy = [[C::Real::zero(); RUNS]; TERMS];
-        let mut add = |term: usize, partial: usize, factor: f64| {
-            let [along_x, along_y, _] = EXPONENTS[partial];
-            for run in 0..RUNS {
-                xy[term][run] += (place.sign * factor * x[along_x][run / 4] * y[along_y][run % 4]).cast();
-            }
-        };
-        for term in 0..if TERMS == LAPLACIAN_TERMS { SECOND } else { TERMS } {
-            add(term, term, 1.0);
-        }
-        if TERMS == LAPLACIAN_TERMS {
-            for partial in SECOND..10 {
-                add(SECOND + EXPONENTS[partial][2], partial, metric[partial].cast());
+        for partial in 0..if TERMS == LAPLACIAN_TERMS { 10 } else { TERMS } {
+            let [along_x, along_y, along_z] = EXPONENTS[partial];
+            let is_laplacian = TERMS == LAPLACIAN_TERMS && partial >= SECOND;
+            let (term, factor) =
+                if is_laplacian { (SECOND + along_z, sign * metric[partial]) } else { (partial, sign) };
+            for (weights, x) in xy[term].as_chunks_mut::<4>().0.iter_mut().zip::<[C::Real; 4]>(x[along_x]) {
+                for (weight, y) in weights.iter_mut().zip::<[C::Real; 4]>(y[along_y]) {
+                    *weight += x * (factor * y);
+                }
             }
         }
         let mut outer_z = [[Vector::zero(simd); 2]; 2];
         for (outer, z) in outer_z.iter_mut().zip(z) {
-            *outer = [Vector::splat(simd, z[0].cast()), Vector::splat(simd, z[3].cast())];
+            *outer = [Vector::splat(simd, z[0]), Vector::splat(simd, z[3])];
         }
-        let corner = table.coefficients.cast::<C>().wrapping_add(place.corner);
+
         Self {
             simd,
             table: *table,
             corner,
-            sign: Vector::splat(simd, place.sign.cast()),
+            sign: Vector::splat(simd, sign),
+            offsets,
             fraction_z: Vector::splat(simd, place.fraction[2].cast()),
             outer_z,
             xy,
         }
     }
 
-    /// The Cartesian derivatives of the splines from `column` on, in the order of [`EXPONENTS`], or
-    /// with the Laplacian at [`SECOND`]. Each load also prefetches the element `ahead` of it.
+    /// The sums for `ACROSS` vectors of splines from `column` on, to be passed to [`Self::finish`].
     ///
     /// # Safety
-    /// A whole vector from `column` on must lie within the table's stride.
+    /// The vectors must lie within the table's stride.
     #[inline(always)]
-    pub unsafe fn evaluate(&self, column: usize, ahead: isize) -> [Vector<C::Real, S>; TERMS] {
-        let (simd, [step_x, step_y]) = (self.simd, self.table.steps());
-        let mut sums = [Vector::zero(simd); TERMS];
-        // SAFETY: the row is one of the 64, which `locate` keeps inside the table.
-        let centre = unsafe { self.load(self.corner.add(step_x + step_y + self.table.stride + column)) };
-        for x in 0..4 {
-            for y in 0..4 {
-                // SAFETY: `locate` keeps the 64 rows inside the table.
-                let along_z =
-                    unsafe { self.along_z(self.corner.add(x * step_x + y * step_y + column), centre, ahead) };
+    pub unsafe fn sum<const ACROSS: usize>(&self, column: usize) -> [[Vector<C::Real, S>; TERMS]; ACROSS] {
+        let (simd, lanes, stride) = (self.simd, Vector::<C::Real, S>::LANES, self.table.stride);
+        let first = self.corner.wrapping_add(column);
+        let (mut sums, mut centres) = ([[Vector::zero(simd); TERMS]; ACROSS], [Vector::zero(simd); ACROSS]);
+        for (across, centre) in centres.iter_mut().enumerate() {
+            // SAFETY: the row is one of the 64, which `locate` keeps inside the table.
+            *centre = unsafe { self.load(first.add(self.offsets[CENTRAL_RUN] + stride + across * lanes)) };
+        }
+        for run in 0..RUNS {
+            let (rows, later) = (first.wrapping_add(self.offsets[run]), run + RUNS_AHEAD);
+            let ahead = first.wrapping_add(self.offsets[later % RUNS] + later / RUNS * ACROSS * lanes);
+            for (across, sums) in sums.iter_mut().enumerate() {
+                if (across * lanes * size_of::<C>()).is_multiple_of(CACHE_LINE) {
+                    for z in 0..4 {
+                        prefetch_near(ahead.wrapping_add(z * stride + across * lanes));
+                    }
+                }
+                // SAFETY: as above.
+                let along_z = unsafe { self.along_z(rows.add(across * lanes), centres[across]) };
                 for (term, sum) in sums.iter_mut().enumerate() {
-                    let weight = Vector::splat(simd, self.xy[term][4 * x + y]);
-                    *sum = weight.mul_add(along_z[z_order::<TERMS>(term)], *sum);
+                    *sum = Vector::splat(simd, self.xy[term][run])
+                        .mul_add(along_z[z_order::<TERMS>(term)], *sum);
                 }
             }
         }
-        sums[0] = self.sign.mul_add(centre, sums[0]);
+        for (sums, centre) in sums.iter_mut().zip(centres) {
+            sums[0] = self.sign.mul_add(centre, sums[0]);
+        }
+        sums
+    }
+
+    /// The Cartesian derivatives of the vector of splines at `column`, in the order of [`EXPONENTS`]
+    /// or with the Laplacian at [`SECOND`].
+    ///
+    /// # Safety
+    /// As for [`Self::sum`].
+    #[inline(always)]
+    pub unsafe fn finish(
+        &self,
+        column: usize,
+        mut sums: [Vector<C::Real, S>; TERMS],
+    ) -> [Vector<C::Real, S>; TERMS] {
         if C::SCALED {
             // SAFETY: a scaled table has one scale a column.
-            let scales = unsafe { Vector::load_from(simd, self.table.scales.add(column)) };
+            let scales = unsafe { Vector::load_from(self.simd, self.table.scales.add(column)) };
             for sum in &mut sums {
                 *sum = *sum * scales;
             }
@@ -265,16 +271,10 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
     /// # Safety
     /// Four rows from `first` on must be readable.
     #[inline(always)]
-    unsafe fn along_z(
-        &self,
-        first: *const C,
-        centre: Vector<C::Real, S>,
-        ahead: isize,
-    ) -> [Vector<C::Real, S>; 4] {
+    unsafe fn along_z(&self, first: *const C, centre: Vector<C::Real, S>) -> [Vector<C::Real, S>; 4] {
         let mut c = [Vector::zero(self.simd); 4];
         for (z, c) in c.iter_mut().enumerate() {
             let row = first.wrapping_add(z * self.table.stride);
-            prefetch(row.wrapping_offset(ahead));
             // SAFETY: the caller's promise.
             *c = unsafe { self.load(row) };
         }

@@ -7,6 +7,7 @@ mod build;
 pub(crate) mod cpu;
 mod derivatives;
 mod lattice;
+mod lines;
 
 use std::fmt;
 use std::str::FromStr;
@@ -15,6 +16,7 @@ pub(crate) use build::{FourierSeries, GBox, along_axes};
 pub use derivatives::Derivatives;
 pub(crate) use derivatives::{EXPONENTS, lowered};
 pub use lattice::Lattice;
+pub(crate) use lines::Lines;
 
 use crate::device::cuda::Program;
 use crate::{Array, Bytes, Context, Device, Error, Result};
@@ -23,6 +25,8 @@ pub(crate) const CUDA_SOURCE: &str = include_str!("spline.cuh");
 
 /// Extra coefficients along an axis, which spare evaluation any wrapping of indices.
 pub(crate) const HALO: usize = 3;
+/// The (x, y) pairs that one position reads, each a run of four rows along z.
+const RUNS: usize = 16;
 
 /// The type that a table stores its coefficients in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -91,6 +95,11 @@ impl TableShape {
     pub fn bytes(&self) -> Bytes {
         let [x, y, z] = self.points();
         Bytes::of::<u8>(&[x, y, z, self.stride(), self.element.size()])
+    }
+
+    /// Whether the table is small enough to stay in a last-level cache.
+    pub(crate) fn is_cached(&self) -> bool {
+        self.bytes() < Bytes(24e6)
     }
 
     /// Coefficients along each axis.

@@ -63,6 +63,16 @@ DEVICE Place locate(const Table& table, const double (&r)[3]) {
     return place;
 }
 
+DEVICE i64 step_y(const Table& table) { return i64(table.grid[2] + HALO) * TABLE_STRIDE; }
+DEVICE i64 step_x(const Table& table) { return (table.grid[1] + HALO) * step_y(table); }
+
+// Starts all 16 runs of a place on their way from memory, by a block of `threads`.
+DEVICE void prefetch_place(const Table& table, const Place& place, int threads) {
+    const int run = threadIdx.x % 16;
+    const Coefficient* start = place.corner + run / 4 * step_x(table) + run % 4 * step_y(table);
+    prefetch(start, 4 * TABLE_STRIDE * sizeof(Coefficient), threadIdx.x / 16, threads / 16);
+}
+
 // The weight of coefficient `point` in the derivative of this order, at fraction t.
 DEVICE Real weight(int order, int point, Real t) {
     // The last two weights mirror the first two.
@@ -93,7 +103,6 @@ DEVICE void along_z(const Pack<Coefficient, 2> (&stored)[4], Pair centre, Real t
 // Every partial derivative by grid index up to ORDER.
 template <int ORDER>
 DEVICE void grid_derivatives(const Table& table, const Place& place, int column, Pair (&sums)[MAX_PARTIALS]) {
-    const i64 step_y = i64(table.grid[2] + HALO) * TABLE_STRIDE, step_x = (table.grid[1] + HALO) * step_y;
     Pair centre;
 #pragma unroll
     for (int turn = 0; turn < 4; turn++) {
@@ -102,7 +111,7 @@ DEVICE void grid_derivatives(const Table& table, const Place& place, int column,
         Pack<Coefficient, 2> stored[4][4];
 #pragma unroll
         for (int row = 0; row < 16; row++) {
-            const Coefficient* from = place.corner + x * step_x + row / 4 * step_y + row % 4 * TABLE_STRIDE + column;
+            const Coefficient* from = place.corner + x * step_x(table) + row / 4 * step_y(table) + row % 4 * TABLE_STRIDE + column;
             stored[row / 4][row % 4] = *reinterpret_cast<const Pack<Coefficient, 2>*>(from);
         }
         if (turn == 0) centre = widen(stored[1][1]);

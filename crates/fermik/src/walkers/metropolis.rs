@@ -30,8 +30,8 @@ pub(super) fn counter(sweep: u64, walker: usize, electron: usize, draw: u32) -> 
 #[repr(C)]
 pub(super) struct Dice {
     diffusion: [f64; 3],
-    /// The move is accepted if |ρ|² exp(-|r - r' - d(g')|²/2τ) is larger.
-    threshold: f64,
+    /// The move is accepted if its probability is larger.
+    uniform: f64,
 }
 
 fn square(vector: [f64; 3]) -> f64 {
@@ -42,10 +42,7 @@ impl Sweep {
     pub fn roll(&self, walker: usize, electron: usize) -> Dice {
         let normal = normals(self.seed, counter(self.number, walker, electron, 0));
         let [uniform, ..] = uniforms(self.seed, counter(self.number, walker, electron, 1));
-        Dice {
-            diffusion: normal.map(|x| x * self.timestep.sqrt()),
-            threshold: uniform * (-0.5 * square(normal)).exp(),
-        }
+        Dice { diffusion: normal.map(|x| x * self.timestep.sqrt()), uniform }
     }
 
     fn drift(&self, gradient: [f64; 3]) -> [f64; 3] {
@@ -63,6 +60,6 @@ impl Sweep {
     pub fn accepts(&self, step: [f64; 3], ratio_squared: f64, new_gradient: [f64; 3], dice: &Dice) -> bool {
         let drift = self.drift(new_gradient);
         let back = square(from_fn(|axis| step[axis] + drift[axis]));
-        ratio_squared * (-0.5 / self.timestep * back).exp() > dice.threshold
+        ratio_squared * (0.5 / self.timestep * (square(dice.diffusion) - back)).exp() > dice.uniform
     }
 }

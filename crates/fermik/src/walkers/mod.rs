@@ -10,21 +10,20 @@ mod metropolis;
 mod state;
 
 use std::array::from_fn;
-use std::ops::Range;
 
 use focus::Focus;
 use metropolis::Sweep;
-use state::{Record, State};
+use state::{EVERY_WALKER, Pass, Record, State};
 
 use crate::device::random::uniforms;
 use crate::error::require;
 use crate::{
-    Array, Bytes, Complex32, Complex64, Context, Derivatives, Determinants, Device, InverseOptions, Orbitals,
-    Result, Scalar, Status, TableType, View, ViewMut, inverse_in_place,
+    Array, Bytes, Complex32, Complex64, Context, Derivatives, Determinants, Device, InverseOptions,
+    MatrixList, Orbitals, Result, Scalar, Status, TableType, View, ViewMut, inverse_listed,
 };
 
 /// The residual from which an inverse is computed afresh, unless the caller sets another.
-const DEFAULT_TOLERANCE: f64 = 1e-9;
+const DEFAULT_TOLERANCE: f64 = 1e-8;
 /// Random streams number the walkers in 32 bits, and a GPU's grid in 31.
 const MAX_WALKERS: usize = i32::MAX as usize;
 
@@ -74,7 +73,7 @@ impl Walkers {
         };
         context.copy(positions, &mut walkers.state.positions.view_mut())?;
         walkers.evaluate_rows(context)?;
-        walkers.refresh(context, 0..count)?;
+        walkers.refresh(context, EVERY_WALKER)?;
         Ok(walkers)
     }
 
@@ -127,7 +126,7 @@ impl Walkers {
         self.refreshes
     }
 
-    /// Sets the residual above which an inverse is computed afresh. The default is 1e-9.
+    /// Sets the residual above which an inverse is computed afresh. The default is 1e-8.
     ///
     /// The residual is the largest entry of A Xᵀ s - s for a fixed vector s with entries near ±1.
     pub fn set_tolerance(&mut self, tolerance: f64) -> Result<()> {
@@ -194,32 +193,29 @@ impl Walkers {
 
     fn measure(&mut self, context: &mut Context) -> Result<()> {
         self.orbitals.require_device(context)?;
-        self.measure_range(context, 0..self.count())?;
+        self.run(context, Pass::Measure, EVERY_WALKER)?;
         self.review(context)
     }
 
-    fn measure_range(&mut self, context: &mut Context, walkers: Range<usize>) -> Result<()> {
+    /// Runs `pass` on the walkers whose residual is not within `tolerance`.
+    fn run(&mut self, context: &mut Context, pass: Pass, tolerance: f64) -> Result<()> {
         match context.queue() {
-            None => cpu::measure(context, &self.orbitals, &mut self.state, walkers),
-            Some(queue) => cuda::measure(queue, &self.orbitals, &mut self.state, walkers),
+            None => cpu::run(context, &self.orbitals, &mut self.state, pass, tolerance),
+            Some(queue) => cuda::run(queue, &self.orbitals, &mut self.state, pass, tolerance),
         }
     }
 
     /// Fetches a measurement, and repeats it with a fresh inverse wherever the probe asks for one.
     fn review(&mut self, context: &mut Context) -> Result<()> {
         self.fetch_records(context)?;
-        let tolerance = self.tolerance;
-        let is_accurate = |record: &Record| record.residual <= tolerance;
-        let mut next = 0;
-        while let Some(skipped) = self.records[next..].iter().position(|record| !is_accurate(record)) {
-            let start = next + skipped;
-            next = start + self.records[start..].iter().take_while(|record| !is_accurate(record)).count();
-            self.refresh(context, start..next)?;
-            self.measure_range(context, start..next)?;
-            self.fetch_records(context)?;
-            self.refreshes += (next - start) as u64;
+        let stale = self.records.iter().filter(|record| !record.is_within(self.tolerance)).count();
+        if stale == 0 {
+            return Ok(());
         }
-        Ok(())
+        self.refreshes += stale as u64;
+        self.refresh(context, self.tolerance)?;
+        self.run(context, Pass::Measure, self.tolerance)?;
+        self.fetch_records(context)
     }
 
     fn fetch_records(&mut self, context: &Context) -> Result<()> {
@@ -240,36 +236,44 @@ impl Walkers {
         self.orbitals.evaluate_into(context, Derivatives::Laplacian, &positions, &mut rows)
     }
 
-    /// Computes the inverses and determinants of some walkers from their matrices.
-    fn refresh(&mut self, context: &mut Context, walkers: Range<usize>) -> Result<()> {
-        match context.queue() {
-            None => cpu::load_matrices(context, &self.orbitals, &mut self.state, walkers.clone())?,
-            Some(queue) => cuda::load_matrices(queue, &self.orbitals, &mut self.state, walkers.clone())?,
-        }
-        match self.orbitals.is_complex() {
-            false => self.invert::<f64>(context, walkers),
-            true => self.invert::<Complex64>(context, walkers),
-        }
+    /// Computes inverse and determinant afresh for the walkers whose residual is not within `tolerance`.
+    fn refresh(&mut self, context: &mut Context, tolerance: f64) -> Result<()> {
+        self.run(context, Pass::LoadMatrix, tolerance)?;
+        let stale: Vec<_> =
+            (0..self.count()).filter(|&index| !self.records[index].is_within(tolerance)).collect();
+        let status = match self.orbitals.is_complex() {
+            false => self.invert::<f64>(context, &stale)?,
+            true => self.invert::<Complex64>(context, &stale)?,
+        };
+        context.copy(&View::new(&self.records, &[self.count()])?, &mut self.state.records.view_mut())?;
+        Status::check("the Slater matrix of walker", &status)
     }
 
-    fn invert<T: Scalar<Real = f64>>(&mut self, context: &mut Context, walkers: Range<usize>) -> Result<()> {
-        let mut determinants = Determinants::<T>::zeros(context, &[walkers.len()])?;
+    /// Inverts the matrices that X holds, enters their determinants, and returns every walker's status.
+    fn invert<T: Scalar<Real = f64>>(
+        &mut self,
+        context: &mut Context,
+        walkers: &[usize],
+    ) -> Result<Vec<i32>> {
+        let State { electrons, width, .. } = self.state;
+        let address =
+            |&index: &usize| self.state.inverse.pointer().wrapping_add(index * electrons * width) as usize;
+        let addresses =
+            Array::from_slice(context, &walkers.iter().map(address).collect::<Vec<_>>(), &[walkers.len()])?;
+        let matrices =
+            MatrixList { addresses: addresses.view(), row_stride: width / self.orbitals.kind().parts() };
+        let mut found = Determinants::<T>::zeros(context, &[walkers.len()])?;
         let options = InverseOptions { transpose: true, check: false, ..InverseOptions::default() };
-        inverse_in_place(
-            context,
-            &mut self.state.inverses_mut(walkers.clone()),
-            &mut determinants.view_mut(),
-            options,
-        )?;
-        let mut status = vec![Status::Good as i32; walkers.start];
-        status.extend(determinants.status.to_vec(context)?);
-        Status::check("the Slater matrix of walker", &status)?;
-        let found =
-            determinants.sign.to_vec(context)?.into_iter().zip(determinants.logabsdet.to_vec(context)?);
-        for (record, (sign, logabsdet)) in self.records[walkers].iter_mut().zip(found) {
-            (record.sign, record.logabsdet) = (sign.cast(), logabsdet);
+        // SAFETY: the addresses are those of distinct walkers' inverses, whose entries are `T`.
+        unsafe { inverse_listed(context, electrons, &matrices, None, &mut found.view_mut(), options)? };
+        let (signs, logs, codes) =
+            (found.sign.to_vec(context)?, found.logabsdet.to_vec(context)?, found.status.to_vec(context)?);
+        let mut status = vec![Status::Good as i32; self.count()];
+        for (item, &index) in walkers.iter().enumerate() {
+            (self.records[index].sign, self.records[index].logabsdet) = (signs[item].cast(), logs[item]);
+            status[index] = codes[item];
         }
-        context.copy(&View::new(&self.records, &[self.count()])?, &mut self.state.records.view_mut())
+        Ok(status)
     }
 
     /// The device that holds the walkers.

@@ -24,6 +24,24 @@ pub(super) struct Record {
     pub accepted: u64,
 }
 
+impl Record {
+    pub fn is_within(&self, tolerance: f64) -> bool {
+        self.residual <= tolerance
+    }
+}
+
+/// A tolerance that no residual is within.
+pub(super) const EVERY_WALKER: f64 = -1.0;
+
+/// Work on the whole of a walker.
+#[derive(Clone, Copy)]
+pub(super) enum Pass {
+    /// Records the kinetic energy and the residual. Every inverse row must be current.
+    Measure,
+    /// Sets X to A, ready to be inverted in place.
+    LoadMatrix,
+}
+
 /// Entry `electron` of the residual probe: irregular, and between 1/2 and 3/2 in size.
 pub(super) fn probe_entry(electron: usize) -> f64 {
     const GOLDEN_RATIO: u32 = 0x9E37_79B9;
@@ -112,15 +130,6 @@ impl State {
         let rows =
             unsafe { strided(self.rows.pointer().cast(), [self.count, n, VGL, n], strides, self.device()) };
         (self.positions.view(), rows)
-    }
-
-    /// The inverses of some walkers as (walkers, n, n). `T` must be the orbitals' kind in double.
-    pub fn inverses_mut<T: Scalar<Real = f64>>(&mut self, walkers: std::ops::Range<usize>) -> ViewMut<'_, T> {
-        assert!(walkers.end <= self.count);
-        let (n, row) = (self.electrons, self.row_stride::<T>());
-        let first = self.inverse.pointer().cast::<T>().wrapping_add(walkers.start * n * row);
-        // SAFETY: these are the array's own dimensions, and `self` is borrowed mutably.
-        unsafe { strided(first, [walkers.len(), n, n], [n * row, row, 1], self.device()) }
     }
 
     fn row_stride<T: Scalar>(&self) -> usize {

@@ -21,10 +21,15 @@ template <class R> DEVICE Complex<R> operator+(Complex<R> a, Complex<R> b) { ret
 template <class R> DEVICE Complex<R> operator-(Complex<R> a, Complex<R> b) { return {a.re - b.re, a.im - b.im}; }
 template <class R> DEVICE Complex<R> operator*(R x, Complex<R> z) { return {x * z.re, x * z.im}; }
 
-// Asks for the line at `address` to be brought into the second-level cache.
-DEVICE void prefetch_line(const void* address) {
-#ifdef __CUDACC_RTC__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+// Asks for `bytes` from `start`, both multiples of 16, to be brought into the second-level cache.
+// `members` threads share the work, and this is number `member`.
+DEVICE void prefetch(const void* start, int bytes, int member, int members) {
+#if __CUDA_ARCH__ >= 900
+    if (member == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#elif defined(__CUDACC_RTC__)
+    constexpr int LINE = 128;
+    for (int at = member * LINE; at < bytes; at += members * LINE)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(start) + at));
 #endif
 }
 

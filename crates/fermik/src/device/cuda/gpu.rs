@@ -164,16 +164,24 @@ impl Gpu {
 
     /// The entry point `name` of `program`, compiled for `architecture` on first use.
     pub(super) fn kernel(&self, program: &Program, name: &'static CStr, architecture: u32) -> Result<Kernel> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (program.clone(), architecture);
+        let lock = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut loaded, key) = (lock(), (program.clone(), architecture));
         let module = match loaded.modules.get(&key) {
             Some(&module) => module,
             None => {
+                // Other threads go on launching, or compiling, meanwhile.
+                drop(loaded);
                 let image = program.compile(Target::new(architecture, self.info.architecture)?)?;
                 let _current = self.enter()?;
                 // SAFETY: the image is the compiler's output, checked against its digest if cached.
-                let module = unsafe { driver::module::load_data(image.as_ptr().cast())? };
-                *loaded.modules.entry(key).or_insert(module)
+                let own = unsafe { driver::module::load_data(image.as_ptr().cast())? };
+                loaded = lock();
+                let first = *loaded.modules.entry(key).or_insert(own);
+                if first != own {
+                    // SAFETY: another thread was quicker, and nothing has seen this module.
+                    unsafe { driver::module::unload(own)? };
+                }
+                first
             }
         };
         if let Some(&kernel) = loaded.kernels.get(&(module, name)) {
@@ -191,7 +199,7 @@ impl Gpu {
             CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES as STATIC,
         };
         let _current = self.enter()?;
-        // SAFETY: modules are never unloaded.
+        // SAFETY: modules in the map are never unloaded.
         unsafe {
             let function = driver::module::get_function(module, name.to_owned())?;
             let fixed = driver::function::get_function_attribute(function, STATIC)?;

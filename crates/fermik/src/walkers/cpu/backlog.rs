@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::walker::Walker;
 use crate::device::simd::{Simd, Vector, with_simd};
-use crate::spline::cpu::Lines;
+use crate::spline::Lines;
 use crate::{Real, SimdLevel};
 
 /// The most real moves that a backlog holds.
@@ -17,8 +17,6 @@ pub(super) const MAX_SOURCES: usize = 24;
 const TILE: usize = 8;
 /// Vectors across a block of registers.
 const VECTORS: usize = 3;
-/// Steps of a product between bursts of prefetches.
-const PREFETCH_INTERVAL: usize = 2;
 
 pub(super) struct Backlog<'a> {
     level: SimdLevel,
@@ -86,9 +84,17 @@ impl<'a> Backlog<'a> {
         }
     }
 
-    /// The units of work that are left.
-    pub fn units(&self) -> usize {
-        2 * self.rows.len().div_ceil(TILE) - usize::from(self.has_factors)
+    /// Does one of `shares` equal shares of the work, prefetching `lines` meanwhile.
+    pub fn share<R: Real, const COMPLEX: bool>(
+        &mut self,
+        walker: &Walker<R, COMPLEX>,
+        shares: usize,
+        lines: &mut Lines,
+    ) {
+        let units = (2 * self.rows.len().div_ceil(TILE) - usize::from(self.has_factors)).div_ceil(shares);
+        for _ in 0..units {
+            self.advance(walker, lines);
+        }
     }
 
     /// Works until the rows before `end` are current.
@@ -99,7 +105,7 @@ impl<'a> Backlog<'a> {
     }
 
     /// Does one unit of work, prefetching `lines` meanwhile.
-    pub fn advance<R: Real, const COMPLEX: bool>(&mut self, walker: &Walker<R, COMPLEX>, lines: &mut Lines) {
+    fn advance<R: Real, const COMPLEX: bool>(&mut self, walker: &Walker<R, COMPLEX>, lines: &mut Lines) {
         let mut tile = [self.dummy.as_mut_ptr(); TILE];
         for (slot, row) in tile.iter_mut().zip(self.rows.clone()) {
             *slot = walker.inverse_row(if row < walker.electrons { row } else { row - walker.electrons });
@@ -204,9 +210,7 @@ impl Product {
                 }
             }
             for step in 0..self.depth {
-                if step % PREFETCH_INTERVAL == 0 {
-                    lines.prefetch();
-                }
+                lines.step();
                 let mut right = [Vector::zero(simd); ACROSS];
                 for (across, right) in right.iter_mut().enumerate() {
                     *right = Vector::load(

@@ -5,12 +5,10 @@ mod rows;
 mod sweep;
 mod walker;
 
-use std::ops::Range;
-
 use walker::Walker;
 
 use super::metropolis::Sweep;
-use super::state::State;
+use super::state::{Pass, State};
 use crate::device::Scratch;
 use crate::{Context, Orbitals, Real, Result};
 
@@ -30,14 +28,14 @@ fn for_each_walker(
     context: &mut Context,
     orbitals: &Orbitals,
     state: &mut State,
-    walkers: Range<usize>,
     task: impl Task,
 ) -> Result<()> {
-    assert!(walkers.end <= state.count && state.device() == crate::Device::Cpu);
+    assert_eq!(state.device(), crate::Device::Cpu);
+    let count = state.count;
     let (raw, n, width, level) = (state.raw(), state.electrons, state.width, context.simd);
     let group = ELEMENTS_A_TASK.div_ceil(n * width);
-    context.threads.for_each(walkers.clone().step_by(group), |first, scratch| {
-        for index in first..walkers.end.min(first + group) {
+    context.threads.for_each((0..count).step_by(group), |first, scratch| {
+        for index in first..count.min(first + group) {
             // SAFETY: the state was made for these orbitals, and each walker goes to one task.
             unsafe {
                 match (orbitals.is_complex(), orbitals.table().element.is_double()) {
@@ -78,45 +76,31 @@ pub(super) fn sweep(
             walker.measure(scratch)
         }
     }
-    for_each_walker(context, orbitals, state, 0..state.count, Move(orbitals, sweep))
+    for_each_walker(context, orbitals, state, Move(orbitals, sweep))
 }
 
-pub(super) fn measure(
+/// Runs `pass` on the walkers whose residual is not within `tolerance`.
+pub(super) fn run(
     context: &mut Context,
     orbitals: &Orbitals,
     state: &mut State,
-    walkers: Range<usize>,
+    pass: Pass,
+    tolerance: f64,
 ) -> Result<()> {
-    struct Measure;
-    impl Task for Measure {
+    struct Run(Pass, f64);
+    impl Task for Run {
         fn run<R: Real, const COMPLEX: bool>(
             &self,
             walker: &Walker<R, COMPLEX>,
             scratch: &mut Scratch,
         ) -> Result<()> {
-            walker.measure(scratch)
-        }
-    }
-    for_each_walker(context, orbitals, state, walkers, Measure)
-}
-
-/// Sets X to A, ready to be inverted in place.
-pub(super) fn load_matrices(
-    context: &mut Context,
-    orbitals: &Orbitals,
-    state: &mut State,
-    walkers: Range<usize>,
-) -> Result<()> {
-    struct Load;
-    impl Task for Load {
-        fn run<R: Real, const COMPLEX: bool>(
-            &self,
-            walker: &Walker<R, COMPLEX>,
-            _: &mut Scratch,
-        ) -> Result<()> {
-            walker.load_matrix();
+            match self.0 {
+                _ if walker.record().is_within(self.1) => {}
+                Pass::Measure => walker.measure(scratch)?,
+                Pass::LoadMatrix => walker.load_matrix(),
+            }
             Ok(())
         }
     }
-    for_each_walker(context, orbitals, state, walkers, Load)
+    for_each_walker(context, orbitals, state, Run(pass, tolerance))
 }

@@ -20,11 +20,9 @@ use crate::{Derivatives, Orbitals, Real, Result};
 
 /// The most real moves that a window collects, and its length. It closes when either is reached.
 fn window_limits(width: usize) -> (usize, usize) {
-    let knob = |name: &str, default: usize| std::env::var(name).map_or(default, |v| v.parse().unwrap());
-    (
-        knob("FK_CAP", if width <= 160 { 16 } else { MAX_SOURCES }),
-        knob("FK_WIN", if width <= 160 { 20 } else { 32 }),
-    )
+    // A longer window costs more in rank-1 updates, and saves passes over the other rows.
+    const SHORT_ROW: usize = 160;
+    if width <= SHORT_ROW { (16, 20) } else { (MAX_SOURCES, 32) }
 }
 
 pub(super) fn run<R: Real, const COMPLEX: bool>(
@@ -60,13 +58,15 @@ pub(super) fn run<R: Real, const COMPLEX: bool>(
         spare,
         window: 0..length.min(n),
         moved: SmallVec::new(),
+        dice,
     };
-    for (electron, dice) in dice.iter().enumerate() {
+
+    for electron in 0..n {
         if electron == run.window.end || run.moved.len() == most_moves {
             run.turn_to(electron..n.min(electron + length));
         }
         let moves_left = (run.window.end - electron).min((most_moves - run.moved.len()) * 5 / 4);
-        run.try_move(electron, dice, moves_left);
+        run.try_move(electron, moves_left);
     }
     run.turn_to(n..2 * n);
     Ok(())
@@ -81,6 +81,7 @@ struct Run<'a, R, const COMPLEX: bool> {
     spare: &'a mut [f64],
     window: Range<usize>,
     moved: SmallVec<[usize; MAX_SOURCES]>,
+    dice: &'a [Dice],
 }
 
 impl<R: Real, const COMPLEX: bool> Run<'_, R, COMPLEX> {
@@ -98,20 +99,21 @@ impl<R: Real, const COMPLEX: bool> Run<'_, R, COMPLEX> {
     }
 
     /// `moves_left` is a guess at the moves that share the backlog with this one.
-    fn try_move(&mut self, electron: usize, dice: &Dice, moves_left: usize) {
-        let walker = self.walker;
+    fn try_move(&mut self, electron: usize, moves_left: usize) {
+        let (walker, dice) = (self.walker, &self.dice[electron]);
         let step = self.sweep.step(walker.gradient(electron).map(|g| g.re), dice);
         let from = walker.position(electron);
         let to = from_fn(|axis| from[axis] + step[axis]);
         let place = self.evaluator.locate(to);
 
-        self.prefetch_rows_after(electron);
+        self.prefetch_rows_of(electron + 1);
         let mut lines = self.evaluator.lines(&place);
-        for _ in 0..self.backlog.units().div_ceil(moves_left) {
-            self.backlog.advance(walker, &mut lines);
+        self.backlog.share(walker, moves_left, &mut lines);
+        // SAFETY: these are the evaluator's own lines and place, and the trial has the rows of a VGL.
+        unsafe {
+            self.evaluator.fetch(lines);
+            self.evaluator.write(&place, self.trial.as_mut_ptr(), walker.width as isize);
         }
-        // SAFETY: the trial has the rows of a VGL, each at least as wide as the orbitals.
-        unsafe { self.evaluator.write(&place, None, self.trial.as_mut_ptr(), walker.width as isize) };
 
         let [ratio, gradient @ ..] = walker.products(electron, self.trial);
         let scale = reciprocal::<COMPLEX>(ratio);
@@ -121,10 +123,10 @@ impl<R: Real, const COMPLEX: bool> Run<'_, R, COMPLEX> {
         }
     }
 
-    /// The next electron's rows will be read for its gradient, and most likely overwritten.
-    fn prefetch_rows_after(&self, electron: usize) {
+    /// An electron's rows will be read for its gradient, and most likely overwritten.
+    fn prefetch_rows_of(&self, electron: usize) {
         let len = VGL * self.walker.width;
-        let rows = self.walker.orbital_rows(electron).wrapping_add(len);
+        let rows = self.walker.orbital_rows(0).wrapping_add(electron * len);
         (0..len).step_by(CACHE_LINE / size_of::<R>()).for_each(|at| prefetch(rows.wrapping_add(at)));
     }
 }

@@ -58,6 +58,11 @@ impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
         self.rows.wrapping_add(electron * VGL * self.width)
     }
 
+    pub fn record(&self) -> Record {
+        // SAFETY: the record is the walker's own.
+        unsafe { *self.record }
+    }
+
     pub fn position(&self, electron: usize) -> [f64; 3] {
         assert!(electron < self.electrons);
         // SAFETY: the walker has this many positions.

@@ -4,7 +4,7 @@ constexpr int WARPS = THREADS / WARP;
 
 struct Arguments {
     State state;
-    i64 first;
+    double tolerance;  // walkers whose residual is within it are passed over
 };
 
 // As in state.rs.
@@ -19,7 +19,8 @@ DEVICE double probe_entry(int electron) {
 KERNEL __launch_bounds__(THREADS) measure(const Arguments job) {
     extern __shared__ Wide combined[];
     __shared__ double room[WARPS][1], residuals[WARPS];
-    const i64 walker = job.first + blockIdx.x;
+    const i64 walker = blockIdx.x;
+    if (job.state.records[walker].residual <= job.tolerance) return;
     const auto inverse = job.state.inverse[walker];
     const auto rows = job.state.rows[walker];
 
@@ -56,8 +57,9 @@ KERNEL __launch_bounds__(THREADS) measure(const Arguments job) {
 }
 
 // X = A
-KERNEL __launch_bounds__(THREADS) load_matrices(const Arguments job) {
-    const i64 walker = job.first + blockIdx.x;
+KERNEL __launch_bounds__(THREADS) load_matrix(const Arguments job) {
+    const i64 walker = blockIdx.x;
+    if (job.state.records[walker].residual <= job.tolerance) return;
     for (int electron = warp_index(); electron < ELECTRONS; electron += WARPS)
         for (int column = lane_index(); column < ROW; column += WARP)
             job.state.inverse[walker][electron][column] = cast<Wide>(job.state.rows[walker][electron][0][column]);

@@ -3,13 +3,12 @@
 mod plan;
 
 use std::ffi::CStr;
-use std::ops::Range;
 
-use plan::{Kernels, Plan};
+use plan::{Kernels, Plan, TILE_ROWS};
 
 use super::focus::{Focus, Spread};
 use super::metropolis::Sweep;
-use super::state::{RawState, State};
+use super::state::{EVERY_WALKER, Pass, RawState, State};
 use crate::device::cuda::{Launch, Program, Queue};
 use crate::orbitals::RawOrbitals;
 use crate::orbitals::cuda::Variant;
@@ -52,65 +51,45 @@ pub(super) fn sweep(
         unsafe { queue.launch(moves.launch(c"move_window", state.count), &arguments)? };
     }
     focus.shift(None, |order| spread(queue, &plan, state, order))?;
-    measure(queue, orbitals, state, 0..state.count)
+    run(queue, orbitals, state, Pass::Measure, EVERY_WALKER)
 }
 
 fn spread(queue: &Queue, plan: &Plan, state: &mut State, order: Spread) -> Result<()> {
     #[repr(C)]
     struct Arguments(RawState, u64, [i32; 4]);
     let Spread { inner, outer, since } = order;
-    let (rows, (kernels, rows_a_block)) = (outer.len() - inner.len(), plan.spread(inner.len()));
+    let (rows, kernels) = (outer.len() - inner.len(), plan.spread(inner.len()));
     let arguments =
         Arguments(state.raw(), since, [inner.start, inner.len(), outer.start, rows].map(|n| n as i32));
     // SAFETY: the plan is the state's, and both ranges lie within it.
-    unsafe { queue.launch(kernels.launch(c"spread", state.count * rows.div_ceil(rows_a_block)), &arguments) }
+    unsafe { queue.launch(kernels.launch(c"spread", state.count * rows.div_ceil(TILE_ROWS)), &arguments) }
 }
 
-pub(super) fn measure(
+/// Runs `pass` on the walkers whose residual is not within `tolerance`.
+pub(super) fn run(
     queue: &Queue,
     orbitals: &Orbitals,
     state: &mut State,
-    walkers: Range<usize>,
-) -> Result<()> {
-    pass_over(queue, orbitals, state, walkers, c"measure")
-}
-
-/// Sets X to A, ready to be inverted in place.
-pub(super) fn load_matrices(
-    queue: &Queue,
-    orbitals: &Orbitals,
-    state: &mut State,
-    walkers: Range<usize>,
-) -> Result<()> {
-    pass_over(queue, orbitals, state, walkers, c"load_matrices")
-}
-
-fn pass_over(
-    queue: &Queue,
-    orbitals: &Orbitals,
-    state: &mut State,
-    walkers: Range<usize>,
-    kernel: &'static CStr,
+    pass: Pass,
+    tolerance: f64,
 ) -> Result<()> {
     #[repr(C)]
-    struct Arguments(RawState, usize);
-    assert!(walkers.end <= state.count);
+    struct Arguments(RawState, f64);
+    let kernel = match pass {
+        Pass::Measure => c"measure",
+        Pass::LoadMatrix => c"load_matrix",
+    };
     let kernels = Plan::new(queue.info(), orbitals).measure();
-    // SAFETY: the state was made for these orbitals, and holds these walkers.
-    unsafe { queue.launch(kernels.launch(kernel, walkers.len()), &Arguments(state.raw(), walkers.start)) }
+    // SAFETY: the state was made for these orbitals.
+    unsafe { queue.launch(kernels.launch(kernel, state.count), &Arguments(state.raw(), tolerance)) }
 }
 
 /// Programs that between them reach all of this family's device code.
 pub(crate) fn sample_programs(gpu: &GpuInfo) -> Vec<Program> {
     let mut programs = Vec::new();
-    for (variant, electrons) in Variant::samples().into_iter().zip([384, 5, 56]) {
+    for (variant, electrons) in Variant::samples().into_iter().zip([384, 5, 400]) {
         let plan = Plan { variant, electrons, shared_memory: gpu.shared_memory };
-        let kernels = [
-            plan.moves(plan.window().unwrap_or(1)),
-            plan.spread(1).0,
-            plan.spread(electrons).0,
-            plan.measure(),
-        ];
+        let kernels = [plan.moves(plan.window().unwrap_or(1)), plan.spread(1), plan.measure()];
         programs.extend(kernels.map(|kernels| kernels.program));
     }
     programs

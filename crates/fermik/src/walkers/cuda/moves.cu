@@ -18,7 +18,15 @@ struct Arguments {
 // What a move needs that does not depend on the moves before it.
 struct Dice {
     double from[3], diffusion[3];
-    double threshold;  // accept if |rho|^2 exp(-|r - r' - d(g')|^2 / 2 tau) is larger
+    double uniform;  // the move is accepted if its probability is larger
+};
+
+// Kept in shared memory, because the evaluation needs every register.
+struct Outcome {
+    double step[3];
+    Wide ratio;  // zero if the move was rejected
+
+    DEVICE bool is_accepted() const { return abs_squared(ratio) > 0; }
 };
 
 struct Shared {
@@ -34,7 +42,7 @@ DEVICE Dice roll(const Sweep& sweep, int electron, const double (&from)[3]) {
     normals(sweep.seed, counter, normal);
     counter.at[0]++;
     Dice dice;
-    dice.threshold = uniforms(sweep.seed, counter).at[0] * exp(-0.5 * square(normal));
+    dice.uniform = uniforms(sweep.seed, counter).at[0];
     for (int axis = 0; axis < 3; axis++) dice.from[axis] = from[axis], dice.diffusion[axis] = normal[axis] * sqrt(sweep.timestep);
     return dice;
 }
@@ -46,64 +54,67 @@ DEVICE void add_drift(double timestep, const double (&gradient)[3], double (&v)[
 }
 
 // NaN anywhere, as on a node, is a rejection.
-DEVICE bool accepts(double timestep, const double (&step)[3], const Wide (&sums)[4], double threshold) {
+DEVICE bool accepts(double timestep, const double (&step)[3], const Wide (&sums)[4], const Dice& dice) {
     const Wide scale = reciprocal(sums[0]);
     const double gradient[3] = {real_part(sums[1] * scale), real_part(sums[2] * scale), real_part(sums[3] * scale)};
     double back[3] = {step[0], step[1], step[2]};
     add_drift(timestep, gradient, back);
-    return abs_squared(sums[0]) * exp(-0.5 / timestep * square(back)) > threshold;
+    return abs_squared(sums[0]) * exp(0.5 / timestep * (square(dice.diffusion) - square(back))) > dice.uniform;
 }
 
-// Starts an electron's gradient rows on their way to the cache.
-DEVICE void prefetch_gradient(const Narrow (&rows)[VGL][ROW]) {
-    constexpr int LINE = 128;
-    for (int at = threadIdx.x * LINE; at < 3 * int(sizeof(rows[0])); at += THREADS * LINE)
-        prefetch_line(reinterpret_cast<const char*>(rows[1]) + at);
+DEVICE void record_outcomes(Record& record, const Outcome* outcomes, int count) {
+    Wide product = from_parts<Wide>(1);
+    int accepted = 0;
+    for (int move = 0; move < count; move++)
+        if (outcomes[move].is_accepted()) product = product * outcomes[move].ratio, accepted++;
+    record_moves(record, product, accepted);
 }
 
 KERNEL __launch_bounds__(THREADS, BLOCKS) move_window(const Arguments job) {
     extern __shared__ __align__(16) char memory[];
     __shared__ Dice dice[WINDOW];
+    __shared__ Outcome outcomes[WINDOW];
     __shared__ Wide gradient_room[WARPS][3], ratio_room[WARPS][4];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     const i64 walker = blockIdx.x;
     const auto rows = job.state.rows[walker] + job.first;
     const auto positions = job.state.positions[walker] + job.first;
 
-    prefetch_gradient(rows[0]);
+    GradientShare gradient;
+    gradient.load(rows[0]);
     copy_rows(shared.rows, job.state.inverse[walker] + job.first, job.count);
     for (int at = threadIdx.x; at < VGL * ROW; at += THREADS) shared.trial[at / ROW][at % ROW] = {};
     if (threadIdx.x < job.count) dice[threadIdx.x] = roll(job.sweep, job.first + threadIdx.x, positions[threadIdx.x]);
     __syncthreads();
 
-    Wide product = from_parts<Wide>(1);
-    int accepted = 0;
 #pragma unroll 1
     for (int move = 0; move < job.count; move++) {
+        const int next = min(move + 1, job.count - 1);
+        prefetch(rows[next][1], 3 * sizeof(Narrow[ROW]), threadIdx.x, THREADS);
         Wide slope[3] = {};
-        add_products(shared.rows[move], rows[move] + 1, slope);
-        if (move + 1 < job.count) prefetch_gradient(rows[move + 1]);
+        gradient.add_products(shared.rows[move], slope);
         block_sum(slope, gradient_room);
 
         const Dice& die = dice[move];
         double step[3] = {die.diffusion[0], die.diffusion[1], die.diffusion[2]};
         add_drift(job.sweep.timestep, {real_part(slope[0]), real_part(slope[1]), real_part(slope[2])}, step);
+        if (threadIdx.x == 0) outcomes[move] = {{step[0], step[1], step[2]}, {}};
         const double to[3] = {die.from[0] + step[0], die.from[1] + step[1], die.from[2] + step[2]};
         Wide sums[4] = {};
         evaluate_trial(job.orbitals, to, shared.rows[move], shared.trial, sums);
+        gradient.load(rows[next]);
         block_sum(sums, ratio_room);
-        if (!accepts(job.sweep.timestep, step, sums, die.threshold)) continue;
+        if (!accepts(job.sweep.timestep, outcomes[move].step, sums, die)) continue;
 
+        if (threadIdx.x == 0) outcomes[move].ratio = sums[0];
         copy_rows(rows[move], shared.trial, VGL);
-        if (threadIdx.x == 0) {
-            for (int axis = 0; axis < 3; axis++) positions[move][axis] = die.from[axis] + step[axis];
-            job.state.moved_at[walker][job.first + move] = job.clock;
-        }
-        product = product * sums[0];
-        accepted++;
         update_window(shared.rows, job.count, move, shared.trial[0], sums[0]);
     }
     __syncthreads();
     copy_rows(job.state.inverse[walker] + job.first, shared.rows, job.count);
-    if (threadIdx.x == 0) record_moves(job.state.records[walker], product, accepted);
+    if (threadIdx.x < job.count && outcomes[threadIdx.x].is_accepted()) {
+        for (int axis = 0; axis < 3; axis++) positions[threadIdx.x][axis] += outcomes[threadIdx.x].step[axis];
+        job.state.moved_at[walker][job.first + threadIdx.x] = job.clock;
+    }
+    if (threadIdx.x == 0) record_outcomes(job.state.records[walker], outcomes, job.count);
 }

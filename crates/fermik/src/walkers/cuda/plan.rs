@@ -11,13 +11,9 @@ const WINDOW: &str = include_str!("window.cuh");
 /// Registers of a multiprocessor.
 const REGISTERS: usize = 1 << 16;
 /// Shared memory that a block takes besides its rows.
-const SHARED_RESERVE: usize = 3 << 10;
-/// Rows in an operand of the tensor cores.
-const TILE_ROWS: usize = 16;
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
+const SHARED_RESERVE: usize = 6 << 10;
+/// Rows that a block of `spread.cu` takes.
+pub(super) const TILE_ROWS: usize = 16;
 
 /// A program with the shape of its blocks.
 pub(super) struct Kernels {
@@ -58,15 +54,14 @@ impl Plan {
     pub fn window(&self) -> Option<usize> {
         let fits =
             |window, blocks| blocks * (self.window_bytes(window) + SHARED_RESERVE) <= self.shared_memory;
-        let choices = [(knob("FK_WIN", 16), 2), (8, 2), (8, 1), (4, 1), (2, 1), (1, 1)];
+        // Narrow blocks need many neighbours to hide their waits, and so less shared memory each.
+        let longest = if self.variant.threads() > 4 * WARP { 32 } else { 16 };
+        let choices = [(longest, 2), (16, 2), (8, 2), (8, 1), (4, 1), (2, 1), (1, 1)];
         choices.into_iter().find(|&(window, blocks)| fits(window, blocks)).map(|(window, _)| window)
     }
 
     /// The lengths of the nested ranges. Doubling them moves the fewest bytes.
     pub fn range_sizes(&self, window: usize) -> Vec<usize> {
-        if let Ok(list) = std::env::var("FK_SIZES") {
-            return list.split(',').map(|v| v.parse().unwrap()).collect();
-        }
         let mut sizes = vec![window];
         while let Some(&size) = sizes.last().filter(|&&size| 3 * size < self.electrons) {
             sizes.push((2 * size).max(TILE_ROWS));
@@ -93,39 +88,31 @@ impl Plan {
             include_str!("moves.cu"),
         ];
         let (threads, shared) = (self.variant.threads(), self.window_bytes(window));
-        let registers = knob("FK_REGS", 96) * self.stored().1 / size_of::<f32>();
+        let registers = if threads > 4 * WARP { 128 } else { 96 } * self.stored().1 / size_of::<f32>();
         let blocks = (self.shared_memory / (shared + SHARED_RESERVE))
             .min(REGISTERS / (threads * registers))
             .clamp(1, 16);
-        let program = self.variant.specialise(self.program("moves", SOURCES));
-        let program = program.number("THREADS", threads).number("WINDOW", window).number("BLOCKS", blocks);
+        let program = self.variant.specialise(self.program("moves", SOURCES)).number("WINDOW", window);
+        let program = program.flag("PREFETCH", !self.variant.table.is_cached()).number("BLOCKS", blocks);
         Kernels { program, threads, shared }
     }
 
-    /// The kernel that passes on the moves of `sources` electrons, and the rows that a block takes.
-    pub fn spread(&self, sources: usize) -> (Kernels, usize) {
+    /// The kernel that passes on the moves of `sources` electrons.
+    pub fn spread(&self, sources: usize) -> Kernels {
         const SOURCES: &[&str] = &[COMPLEX_SOURCE, STATE, include_str!("spread.cu")];
+        /// The strips whose operands a warp can hold early, and the registers that this takes.
+        const EARLY_STRIPS: usize = 3;
+        const REGISTERS_FOR: fn(usize) -> usize = |strips| 44 + 28 * strips;
         let strips = self.width() / ROW_ALIGNMENT;
-        let big = sources >= knob("FK_BIG", 32);
-        let each = if big { knob("FK_EACH2", 3) } else { knob("FK_EACH1", 3) };
-        let warps = strips.div_ceil(each).min(16);
-        let tiles = if big && warps <= 12 { knob("FK_TILES", 2) } else { 1 };
-        let group = if warps > 8 {
-            8
-        } else if big {
-            knob("FK_GROUP2", 16)
-        } else {
-            knob("FK_GROUP1", 16)
-        };
-        let early = strips <= 48 && if big { knob("FK_EARLY2", 1) } else { knob("FK_EARLY1", 1) } == 1;
-        let blocks = if big { knob("FK_BLOCKS2", 1) } else { knob("FK_BLOCKS1", 1) };
-        let program = self
-            .program("spread", SOURCES)
-            .number("WARPS", warps)
-            .number("TILES", tiles)
-            .number("GROUP", group);
-        let program = program.flag("EARLY", early).number("BLOCKS", blocks);
-        (Kernels { program, threads: warps * WARP, shared: sources * size_of::<i32>() }, tiles * TILE_ROWS)
+        let warps = strips.div_ceil(strips.div_ceil(8).min(EARLY_STRIPS)).min(16);
+        let (each, threads) = (strips.div_ceil(warps), warps * WARP);
+        let blocks = (REGISTERS / (threads * REGISTERS_FOR(each))).clamp(1, 16);
+        let program = self.program("spread", SOURCES).number("WARPS", warps).number("BLOCKS", blocks);
+        Kernels {
+            program: program.flag("EARLY", each <= EARLY_STRIPS),
+            threads,
+            shared: sources * size_of::<i32>(),
+        }
     }
 
     pub fn measure(&self) -> Kernels {

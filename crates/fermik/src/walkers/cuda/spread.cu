@@ -1,14 +1,14 @@
 // X -= (X U^T) Y for the rows around a range of electrons, on the f64 tensor cores; see focus.rs.
 //
-// A block holds TILES * 16 rows of one walker in registers, each warp some of their columns, and
-// takes the moves in groups. So U and Y pass through once, straight from memory into operands; only
+// A block holds 16 rows of one walker in registers, each warp some of their columns, and
+// takes the moves by eights. So U and Y pass through once, straight from memory into operands; only
 // the small product X U^T is shared. A complex move counts as two real ones, one for each part of x.u.
-// Flops: 4 WIDTH a row and real move. Macros: WARPS, TILES, GROUP, EARLY, BLOCKS.
+// Flops: 4 WIDTH a row and real move. Macros: WARPS, EARLY, BLOCKS.
 
 constexpr int THREADS = WARPS * WARP;
 constexpr int STRIP = 16;  // columns; a lane holds four neighbours of them, in two operands
 constexpr int STRIPS = (WIDTH / STRIP + WARPS - 1) / WARPS;
-constexpr int OCTETS = GROUP / 8;  // an operand spans eight moves
+constexpr int TILE_ROWS = 16, GROUP = 8;  // the rows and the real moves that an operand spans
 
 struct Arguments {
     State state;
@@ -16,7 +16,6 @@ struct Arguments {
     int inner_start, inner_count, outer_start, row_count;
 };
 
-using Fragment = Pack<double, 4>;
 using Values = Pack<STORED, 4>;
 using Sources = Pack<double, 2>[2];
 
@@ -69,13 +68,12 @@ DEVICE void multiply(double (&c)[4], const double (&result)[4], double first, do
 }
 
 // Replaces each warp's partial products by minus their sum over the warps.
-DEVICE void negated_sum(Fragment (&factors)[TILES][OCTETS]) {
-    constexpr int EACH = TILES * OCTETS * 4;
-    __shared__ double partial[WARPS][EACH][WARP], total[EACH][WARP];
+DEVICE void negated_sum(double (&factors)[4]) {
+    __shared__ double partial[WARPS][4][WARP], total[4][WARP];
 #pragma unroll
-    for (int i = 0; i < EACH; i++) partial[warp_index()][i][lane_index()] = factors[i / 4 / OCTETS][i / 4 % OCTETS].at[i % 4];
+    for (int i = 0; i < 4; i++) partial[warp_index()][i][lane_index()] = factors[i];
     __syncthreads();
-    for (int i = warp_index(); i < EACH; i += WARPS) {
+    for (int i = warp_index(); i < 4; i += WARPS) {
         double sum = 0;
 #pragma unroll
         for (int warp = 0; warp < WARPS; warp++) sum -= partial[warp][i][lane_index()];
@@ -83,70 +81,68 @@ DEVICE void negated_sum(Fragment (&factors)[TILES][OCTETS]) {
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < EACH; i++) factors[i / 4 / OCTETS][i / 4 % OCTETS].at[i % 4] = total[i][lane_index()];
+    for (int i = 0; i < 4; i++) factors[i] = total[i][lane_index()];
 }
 
-// x[tile][strip][parity] holds the even or the odd columns of a strip.
-using Tiles = double[TILES][STRIPS][2][4];
+// x[strip][parity] holds the even or the odd columns of a strip.
+using Tile = double[STRIPS][2][4];
 
-template <bool STORE> DEVICE void transfer(const Arguments& job, double (*inverse)[WIDTH], int first_row, Tiles& x) {
+template <bool STORE> DEVICE void transfer(const Arguments& job, double (*inverse)[WIDTH], int first_row, Tile& x) {
 #pragma unroll
-    for (int half = 0; half < 2 * TILES; half++) {
+    for (int half = 0; half < 2; half++) {
         const int index = first_row + 8 * half + lane_index() / 4, place = job.outer_start + index;
         double* row = inverse[place < job.inner_start ? place : place + job.inner_count];
 #pragma unroll
         for (int piece = 0; piece < 2 * STRIPS; piece++) {
-            if (index >= job.row_count || !Operands::has(piece / 2)) continue;
-            auto& pair = reinterpret_cast<Pack<double, 2>*>(row + Operands::column(piece / 2))[lane_index() % 4 * 2 + piece % 2];
-            double &even = x[half / 2][piece / 2][0][half % 2 * 2 + piece % 2], &odd = x[half / 2][piece / 2][1][half % 2 * 2 + piece % 2];
+            const int strip = piece / 2, entry = 2 * half + piece % 2;
+            if (index >= job.row_count || !Operands::has(strip)) continue;
+            auto& pair = reinterpret_cast<Pack<double, 2>*>(row + Operands::column(strip))[lane_index() % 4 * 2 + piece % 2];
             if (STORE) {
-                pair = {{even, odd}};
+                pair = {{x[strip][0][entry], x[strip][1][entry]}};
             } else {
                 const Pack<double, 2> loaded = pair;
-                even = loaded.at[0], odd = loaded.at[1];
+                x[strip][0][entry] = loaded.at[0], x[strip][1][entry] = loaded.at[1];
             }
         }
     }
 }
 
+template <class Use> DEVICE void each_strip(Use use) {
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; strip++) use(strip);
+}
+
 KERNEL __launch_bounds__(THREADS, BLOCKS) spread(const Arguments job) {
     extern __shared__ int list[];
-    const int blocks_a_walker = (job.row_count + 16 * TILES - 1) / (16 * TILES);
+    const int blocks_a_walker = (job.row_count + TILE_ROWS - 1) / TILE_ROWS;
     const i64 walker = blockIdx.x / blocks_a_walker;
-    const int first_row = blockIdx.x % blocks_a_walker * 16 * TILES;
+    const int first_row = blockIdx.x % blocks_a_walker * TILE_ROWS;
     const auto inverse = reinterpret_cast<double(*)[WIDTH]>(job.state.inverse[walker]);
-    Tiles x = {};
+    Tile x = {};
     transfer<false>(job, inverse, first_row, x);
     const auto rows = reinterpret_cast<const STORED(*)[VGL][WIDTH]>(job.state.rows[walker]);
     const Operands operands = {inverse, rows, list, PARTS * list_moves(job, walker, list)};
     if (operands.count == 0) return;
 
     // With EARLY, operands are loaded a phase ahead of their use, at the price of registers.
-    Values u[OCTETS][STRIPS];
-    Sources y[OCTETS][STRIPS];
-    const auto each_operand = [](auto use) {
-#pragma unroll
-        for (int at = 0; at < OCTETS * STRIPS; at++) use(at % OCTETS, at / OCTETS);
-    };
-    if (EARLY) each_operand([&](int octet, int strip) { u[octet][strip] = operands.values(8 * octet, strip); });
+    Values u[STRIPS];
+    Sources y[STRIPS];
+    if (EARLY) each_strip([&](int strip) { u[strip] = operands.values(0, strip); });
 #pragma unroll 1
     for (int first = 0; first < operands.count; first += GROUP) {
-        Fragment factors[TILES][OCTETS] = {};
-        if (EARLY) each_operand([&](int octet, int strip) { operands.sources(first + 8 * octet, strip, y[octet][strip]); });
-        each_operand([&](int octet, int strip) {
-            const Values v = EARLY ? u[octet][strip] : operands.values(first + 8 * octet, strip);
-#pragma unroll
-            for (int at = 0; at < 2 * TILES; at++)
-                multiply(factors[at % TILES][octet].at, x[at % TILES][strip][at / TILES], v.at[at / TILES], v.at[at / TILES + 2]);
+        double factors[4] = {};
+        if (EARLY) each_strip([&](int strip) { operands.sources(first, strip, y[strip]); });
+        each_strip([&](int strip) {
+            const Values v = EARLY ? u[strip] : operands.values(first, strip);
+            multiply(factors, x[strip][0], v.at[0], v.at[2]);
+            multiply(factors, x[strip][1], v.at[1], v.at[3]);
         });
-        if (EARLY) each_operand([&](int octet, int strip) { u[octet][strip] = operands.values(first + GROUP + 8 * octet, strip); });
+        if (EARLY) each_strip([&](int strip) { u[strip] = operands.values(first + GROUP, strip); });
         negated_sum(factors);
-        each_operand([&](int octet, int strip) {
-            Sources& pair = y[octet][strip];
-            if (!EARLY) operands.sources(first + 8 * octet, strip, pair);
-#pragma unroll
-            for (int at = 0; at < 2 * TILES; at++)
-                multiply(x[at % TILES][strip][at / TILES], factors[at % TILES][octet].at, pair[0].at[at / TILES], pair[1].at[at / TILES]);
+        each_strip([&](int strip) {
+            if (!EARLY) operands.sources(first, strip, y[strip]);
+            multiply(x[strip][0], factors, y[strip][0].at[0], y[strip][1].at[0]);
+            multiply(x[strip][1], factors, y[strip][0].at[1], y[strip][1].at[1]);
         });
     }
     transfer<true>(job, inverse, first_row, x);

@@ -1,20 +1,37 @@
-// What a move does to one walker, by one block. Macros: THREADS, WINDOW.
+// What a move does to one walker, by one block. Macros: WINDOW, PREFETCH.
 
 constexpr int WARPS = THREADS / WARP;
 
-// Adds this thread's share of the products of the inverse row x with N rows of orbitals.
-template <int N> DEVICE void add_products(const Wide* x, const Narrow (*rows)[ROW], Wide (&sums)[N]) {
-#pragma unroll 4
-    for (int column = threadIdx.x; column < ROW; column += THREADS)
+// A thread's share of an electron's gradient rows, which can be loaded well before its use.
+struct GradientShare {
+    static constexpr int COLUMNS = (ROW + THREADS - 1) / THREADS;
+    Narrow entries[COLUMNS][3];
+
+    DEVICE void load(const Narrow (&rows)[VGL][ROW]) {
 #pragma unroll
-        for (int i = 0; i < N; i++) sums[i] = multiply_add(x[column], cast<Wide>(rows[i][column]), sums[i]);
-}
+        for (int at = 0; at < 3 * COLUMNS; at++) {
+            const int column = at / 3 * THREADS + threadIdx.x;
+            entries[at / 3][at % 3] = column < ROW ? rows[1 + at % 3][column] : Narrow{};
+        }
+    }
+
+    // Adds the share's products with the inverse row x.
+    DEVICE void add_products(const Wide* x, Wide (&sums)[3]) const {
+#pragma unroll
+        for (int at = 0; at < 3 * COLUMNS; at++) {
+            const int column = at / 3 * THREADS + threadIdx.x;
+            if (column < ROW) sums[at % 3] = multiply_add(x[column], cast<Wide>(entries[at / 3][at % 3]), sums[at % 3]);
+        }
+    }
+};
 
 // Writes the value, gradient and Laplacian at r to `trial`, and adds this thread's share of the
 // products of the first N of them with the inverse row x.
 template <int N>
 DEVICE void evaluate_trial(const Orbitals& orbitals, const double (&r)[3], const Wide* x, Narrow (*trial)[ROW], Wide (&sums)[N]) {
-    for_each_output<LAPLACIAN>(orbitals, locate(orbitals.table, r), [&](int output, const Real (&vgl)[VGL]) {
+    const Place place = locate(orbitals.table, r);
+    if (PREFETCH) prefetch_place(orbitals.table, place, THREADS);
+    for_each_output<LAPLACIAN>(orbitals, place, [&](int output, const Real (&vgl)[VGL]) {
         const Wide factor = output % PARTS == 0 ? x[output / PARTS] : x[output / PARTS] * from_parts<Wide>(0, 1);
 #pragma unroll
         for (int row = 0; row < VGL; row++) {
@@ -38,7 +55,7 @@ DEVICE void update_window(Wide (*rows)[ROW], int count, int own, const Narrow* u
         const bool active = row < count && row != own;
         Wides* x = reinterpret_cast<Wides*>(rows[active ? row : own]);
         Wide sums[EACH] = {};
-#pragma unroll 8
+#pragma unroll 4
         for (int at = threadIdx.x % LANES; at < ROW / EACH; at += LANES) {
             const Wides entries = x[at];
             const auto values = reinterpret_cast<const Pack<Narrow, EACH>*>(u)[at];
@@ -47,7 +64,7 @@ DEVICE void update_window(Wide (*rows)[ROW], int count, int own, const Narrow* u
         }
         const Wide factor = -group_sum<LANES>(EACH == 2 ? sums[0] + sums[EACH - 1] : sums[0]) * scale;
         if (!active) continue;
-#pragma unroll 8
+#pragma unroll 4
         for (int at = threadIdx.x % LANES; at < ROW / EACH; at += LANES) {
             Wides entries = x[at];
             const Wides source = y[at];
