@@ -100,7 +100,7 @@ impl Suite {
 /// Adds test functions under their own names: `add!(suite.everywhere, &[], first, second)`.
 macro_rules! add {
     ($suite:ident.$how:ident, $needs:expr, $($test:ident),+ $(,)?) => {
-        $($suite.$how(&concat!(module_path!(), "::", stringify!($test))["suite::".len()..], $needs, $test);)+
+        $($suite.$how(concat!(module_path!(), "::", stringify!($test)).split_once("::").unwrap().1, $needs, $test);)+
     };
 }
 pub(crate) use add;
