@@ -41,6 +41,13 @@ template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16
 DEVICE int lane_index() { return threadIdx.x % WARP; }
 DEVICE int warp_index() { return threadIdx.x / WARP; }
 
+// The first statement of a kernel for `Queue::launch_early`.
+DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // The sum over a warp, in every lane.
 template <class T> DEVICE T warp_sum(T value) {
 #pragma unroll

@@ -12,6 +12,9 @@ use crate::Result;
 use crate::device::{Device, Scratch};
 use crate::error::require;
 
+/// The first architecture whose kernels can start before the previous one has ended.
+const EARLY_LAUNCH_ARCHITECTURE: u32 = 90;
+
 /// A CUDA stream that the caller owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream(usize);
@@ -179,19 +182,50 @@ impl Queue {
     /// # Safety
     /// `A` must have the layout of the kernel's parameter, and the kernel's accesses must be valid.
     pub unsafe fn launch<A>(&self, launch: Launch<'_>, arguments: &A) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_with(launch, arguments, false) }
+    }
+
+    /// [`Self::launch`] without the pause after the previous kernel, where the GPU can do so.
+    ///
+    /// # Safety
+    /// Also, the kernel must start by calling `await_earlier_kernels`.
+    pub unsafe fn launch_early<A>(&self, launch: Launch<'_>, arguments: &A) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_with(launch, arguments, self.info.architecture >= EARLY_LAUNCH_ARCHITECTURE) }
+    }
+
+    unsafe fn launch_with<A>(&self, launch: Launch<'_>, arguments: &A, early: bool) -> Result<()> {
         let Launch { program, kernel, blocks, threads, shared } = launch;
         if blocks == 0 {
             return Ok(());
         }
         require!(blocks <= i32::MAX as usize, "{blocks} blocks exceed a GPU's grid; split the batch");
         let function = self.gpu.kernel(program, kernel, self.info.architecture)?.0;
-        let (grid, block) = ((blocks as u32, 1, 1), (threads as u32, 1, 1));
+        let mut attribute = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks as u32,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: shared as u32,
+            hStream: self.stream.raw(),
+            attrs: &mut attribute,
+            numAttrs: early.into(),
+        };
         let mut parameters = [std::ptr::from_ref(arguments).cast_mut().cast::<c_void>()];
         let _current = self.gpu.enter()?;
         // SAFETY: the caller's promise; the driver copies the parameters before it returns.
-        Ok(unsafe {
-            driver::launch_kernel(function, grid, block, shared as u32, self.stream.raw(), &mut parameters)
-        }?)
+        let status = unsafe {
+            sys::cuLaunchKernelEx(&config, function, parameters.as_mut_ptr(), std::ptr::null_mut())
+        };
+        Ok(status.result()?)
     }
 }
 
