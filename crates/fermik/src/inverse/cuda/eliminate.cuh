@@ -5,19 +5,31 @@
 // A step costs a reduction, a multiply-add for each entry that it changes, and in a team of several
 // warps two barriers.
 
-// A key orders the candidates for a pivot: this bit, then the magnitude, then the row's place.
-constexpr u32 UNUSED_BIT = 1u << 31;
 // A preferred pivot may be this many bits smaller than the largest candidate.
 constexpr u32 PREFERENCE = 3 << Format<Real>::FRACTION_BITS;
 
 __device__ constexpr u32 next_power_of_two(u32 x) { return x <= 1 ? 1 : 2 * next_power_of_two((x + 1) / 2); }
 
-// A thread's share of a matrix.
+// Integers that order the candidates for a pivot, of which each of THREADS threads has ROWS. The bits say
+// whether a row is unused, then its size, then its place, so that one maximum finds and names the pivot.
+template <int THREADS, int ROWS> struct PivotKeys {
+    static constexpr u32 UNUSED_BIT = 1u << 31, PLACES_EACH = next_power_of_two(ROWS);
+    static constexpr u32 PLACE = next_power_of_two(THREADS * PLACES_EACH) - 1;
+
+    static DEVICE u32 of(int step, u32 size, u32 thread, int row) {
+        return (step <= UNUSED ? UNUSED_BIT : 0) | size & ~PLACE | PLACES_EACH * thread + row;
+    }
+    static DEVICE u32 thread(u32 key) { return (key & PLACE) / PLACES_EACH; }
+    static DEVICE u32 row(u32 key) { return key % PLACES_EACH; }
+};
+
+// A thread's share of a strip.
 template <int THREADS, int ROWS, int COLUMNS> struct Rows {
     using Threads = Team<THREADS>;
+    using Keys = PivotKeys<THREADS, ROWS>;
     static constexpr int UNITS = COLUMNS / PER_UNIT, WARPS = Threads::WARPS;
 
-    const u32 rank = WARPS > 1 ? phase_thread() : phase_thread() % THREADS;
+    const u32 rank = phase_thread();
     Unit units[ROWS][UNITS];
     int step[ROWS];
 
@@ -37,22 +49,17 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
 #pragma unroll
         for (int k = 0; k < COLUMNS; k++) {
             if (k >= count) break;
-            eliminate<false>(k, first + k, ledger);
+            eliminate(k, first + k, ledger);
         }
-        record(first, ledger);
-    }
-
-    // Turns a whole matrix of order n into the W of `Ledger`, with column j at (j - n) mod COLUMNS.
-    // Each step rotates the columns, so that one copy of its code serves: n copies would not fit the
-    // instruction cache.
-    DEVICE void invert(int n, const Ledger& ledger) {
-#pragma unroll 1
-        for (int k = 0; k < n; k++) eliminate<true>(0, k, ledger);
-        record(0, ledger);
+        each([&](int r, int row) {
+            if (step[r] < first) return;
+            ledger.step_of_row[row] = step[r];
+            ledger.row_of_step[step[r]] = row;
+        });
     }
 
     // Applies an earlier step to these columns, given the multiplier of each row.
-    template <class Multiplier> DEVICE void repeat(int earlier, Multiplier multiplier) {
+    template <class Multiplier> DEVICE void repeat(int earlier, Multiplier multiplier_of) {
         Unit(&pivots)[UNITS] = exchange().row;
         Threads::sync();
         each([&](int r, int) {
@@ -60,7 +67,7 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
         });
         Threads::sync();
         each([&](int r, int row) {
-            const Work m = step[r] == earlier || step[r] == PADDING ? Work{} : multiplier(row);
+            const Work m = step[r] == earlier || step[r] == PADDING ? Work{} : multiplier_of(row);
 #pragma unroll
             for (int j = 0; j < COLUMNS; j++)
                 at(r, j) = multiply_add(m, pivots[j / PER_UNIT].at[j % PER_UNIT], at(r, j));
@@ -68,10 +75,7 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
     }
 
   private:
-    static constexpr u32 PLACES_EACH = next_power_of_two(ROWS),
-                         PLACE = next_power_of_two(THREADS * PLACES_EACH) - 1;
-
-    // The shared memory of a team of several warps. A team within a warp uses shuffles instead.
+    // The shared memory of a team of several warps. A single warp uses shuffles instead.
     struct alignas(16) Exchange {
         Unit row[UNITS];
         u32 keys[WARPS];
@@ -82,21 +86,13 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
         return shared;
     }
 
-    DEVICE void record(int first, const Ledger& ledger) const {
-        each([&](int r, int row) {
-            if (step[r] != PADDING) ledger.step_of_row[row] = step[r];
-            if (step[r] >= first) ledger.row_of_step[step[r]] = row;
-        });
-    }
-
     // One step, with its pivot in column k. It changes the columns right of k.
-    template <bool ROTATE> DEVICE void eliminate(int k, int this_step, const Ledger& ledger) {
+    DEVICE void eliminate(int k, int this_step, const Ledger& ledger) {
         u32 keys[ROWS], own = 0;
         Work candidate = at(0, k);
         each([&](int r, int) {
-            u32 size = magnitude(at(r, k));
-            if (!ROTATE) size = (size + (step[r] == preferred_for(this_step) ? PREFERENCE : 0)) / 2;
-            keys[r] = (step[r] <= UNUSED ? UNUSED_BIT : 0) | size & ~PLACE | PLACES_EACH * rank + r;
+            const u32 bonus = step[r] == preferred_for(this_step) ? PREFERENCE : 0;
+            keys[r] = Keys::of(step[r], (magnitude(at(r, k)) + bonus) / 2, rank, r);
             if (keys[r] >= own) own = keys[r], candidate = at(r, k);
         });
         // Every thread divides, in the time that the search for the best key takes.
@@ -124,7 +120,7 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
             if constexpr (WARPS > 1) return exchange().row[u];
             Unit unit = offer(0, u);
             each([&](int r, int) { unit = keys[r] == own ? offer(r, u) : unit; });
-            return shuffle_xor(unit, (best & PLACE) / PLACES_EACH ^ rank);
+            return shuffle_xor(unit, Keys::thread(best) ^ rank);
         };
 
         Unit pivots = pivot_unit(k / PER_UNIT);
@@ -138,11 +134,11 @@ template <int THREADS, int ROWS, int COLUMNS> struct Rows {
         for (int j = k + 1; j < COLUMNS; j++) {
             if (j % PER_UNIT == 0) pivots = pivot_unit(j / PER_UNIT);
             each([&](int r, int) {
-                at(r, j - ROTATE) = multiply_add(multipliers[r], pivots.at[j % PER_UNIT], at(r, j));
+                at(r, j) = multiply_add(multipliers[r], pivots.at[j % PER_UNIT], at(r, j));
             });
         }
         each([&](int r, int) {
-            at(r, ROTATE ? COLUMNS - 1 : k) = keys[r] == best ? from_parts<Work>(1) : multipliers[r];
+            at(r, k) = keys[r] == best ? from_parts<Work>(1) : multipliers[r];
             if (keys[r] == best) step[r] = this_step;
         });
     }

@@ -42,7 +42,8 @@ struct Item {
 
     // A warp copies a band of rows, padded with zeros.
     DEVICE void load(int band) const {
-        constexpr int IN_FLIGHT = 4;
+        // A matrix that spills has few other blocks to hide the latency of its loads.
+        constexpr int IN_FLIGHT = SPILLS ? 8 : 4;
         const Matrix a = batch.input[index];
         const Lane lane;
         Real squares[2] = {};
@@ -110,14 +111,13 @@ struct Item {
         const Matrix a = by_rows ? batch.input[index].transposed() : batch.input[index];
         double sum = 0;
         bool fits = true;
-        each_of_inverse<true>(band, by_rows, lane_index(), WARP,
-                              [&](int line, int place, Work x, int exponent) {
-                                  Wide entry = cast<Wide>(a(line, place)), result = cast<Wide>(x);
-                                  if (batch.careful)
-                                      entry = scaled(entry, exponent), result = scaled(result, exponent);
-                                  sum += abs_squared(entry * cast<Wide>(x));
-                                  fits &= is_finite(cast<Stored>(result));
-                              });
+        const auto test = [&](int line, int place, Work x, int exponent) {
+            Wide entry = cast<Wide>(a(line, place)), result = cast<Wide>(x);
+            if (batch.careful) entry = scaled(entry, exponent), result = scaled(result, exponent);
+            sum += abs_squared(entry * cast<Wide>(x));
+            fits &= is_finite(cast<Stored>(result));
+        };
+        each_of_inverse<true>(band, by_rows, lane_index(), WARP, test);
         sum = warp_sum(sum);
         if (lane_index() == 0) products_of_band[band] = sum;
         if (!fits) atomicOr(&summary->findings.overflows, 1);
@@ -145,16 +145,12 @@ struct Item {
     DEVICE void store(int band, int status, int rank, int threads) const {
         const bool by_rows = batch.output.has_dense_rows();
         const Matrix output = by_rows ? batch.output[index] : batch.output[index].transposed();
-        if (!batch.careful)
-            each_of_inverse<false>(band, by_rows, rank, threads, [&](int line, int place, Work x, int) {
-                output(line, place) = cast<Stored>(x);
-            });
-        else
-            each_of_inverse<true>(band, by_rows, rank, threads,
-                                  [&](int line, int place, Work x, int exponent) {
-                                      output(line, place) = status == GOOD ? cast<Stored>(scaled(x, exponent))
-                                                                           : not_a_number<Stored>();
-                                  });
+        const auto plain = [&](int line, int place, Work x, int) { output(line, place) = cast<Stored>(x); };
+        const auto careful = [&](int line, int place, Work x, int exponent) {
+            output(line, place) = status == GOOD ? cast<Stored>(scaled(x, exponent)) : not_a_number<Stored>();
+        };
+        if (batch.careful) each_of_inverse<true>(band, by_rows, rank, threads, careful);
+        else each_of_inverse<false>(band, by_rows, rank, threads, plain);
     }
 
   private:

@@ -82,16 +82,8 @@ struct RowSquares {
 // This thread's share of the pairs that a permutation puts out of order.
 template <class Threads> DEVICE u32 inversions(const int* order, int n) {
     u32 count = 0;
-    if constexpr (Threads::WARPS == 1) {
-        // Such a team has at most 32 rows, which fit in a mask.
-        u32 seen = 0;
-#pragma unroll 4
-        for (int index = 0; index < n; index++)
-            count += __popc(seen >> order[index]), seen |= 1u << order[index];
-        return Threads::rank() == 0 ? count : 0;
-    }
     for (int index = Threads::rank(); index < n; index += Threads::THREADS)
-#pragma unroll 8
+#pragma unroll 4
         for (int earlier = 0; earlier < index; earlier++) count += order[earlier] > order[index];
     return count;
 }

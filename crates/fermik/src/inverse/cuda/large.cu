@@ -3,9 +3,12 @@
 // Macros: a block has BAND_THREADS threads.
 
 constexpr int BAND_WARPS = BAND_THREADS / WARP;
+// These stages wait for memory, so they need company more than registers.
+constexpr int MIN_BLOCKS = 4;
 
 // Starts the careful pass.
-KERNEL __launch_bounds__(BAND_THREADS, 4) find_scalings(const __grid_constant__ Stage stage) {
+KERNEL __launch_bounds__(BAND_THREADS, MIN_BLOCKS) find_scalings(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
     if (stage.is_idle()) return;
     for (int index = blockIdx.x; index < stage.batch.count; index += gridDim.x) {
         const Item item = stage.item(index);
@@ -15,7 +18,8 @@ KERNEL __launch_bounds__(BAND_THREADS, 4) find_scalings(const __grid_constant__ 
     }
 }
 
-KERNEL __launch_bounds__(BAND_THREADS, 4) load_matrices(const __grid_constant__ Stage stage) {
+KERNEL __launch_bounds__(BAND_THREADS, MIN_BLOCKS) load_matrices(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
     if (!stage.batch.careful && blockIdx.x == 0 && threadIdx.x == 0) *stage.any_doubtful = false;
     stage.each_task([&](const Item& item, int part) {
         for (int band = part * BAND_WARPS + uniform_warp(); band < item.bands;
@@ -24,7 +28,8 @@ KERNEL __launch_bounds__(BAND_THREADS, 4) load_matrices(const __grid_constant__ 
     });
 }
 
-KERNEL __launch_bounds__(BAND_THREADS, 4) check_inverses(const __grid_constant__ Stage stage) {
+KERNEL __launch_bounds__(BAND_THREADS, MIN_BLOCKS) check_inverses(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
     stage.each_task([&](const Item& item, int part) {
         if (!item.needs_check()) return;
         for (int band = part * BAND_WARPS + uniform_warp(); band < item.bands;
@@ -33,7 +38,8 @@ KERNEL __launch_bounds__(BAND_THREADS, 4) check_inverses(const __grid_constant__
     });
 }
 
-KERNEL __launch_bounds__(BAND_THREADS, 4) store_inverses(const __grid_constant__ Stage stage) {
+KERNEL __launch_bounds__(BAND_THREADS, MIN_BLOCKS) store_inverses(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
     stage.each_task([&](const Item& item, int part) {
         const bool reports = part == 0 && threadIdx.x == 0;
         const int status = item.judge(reports);

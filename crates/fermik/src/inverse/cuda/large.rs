@@ -58,7 +58,7 @@ impl Stage {
         let blocks = if self.batch.careful && parts > 1 { tasks.min(lookouts(queue)) } else { tasks };
         // SAFETY: the caller's promise.
         unsafe {
-            queue.launch(
+            queue.launch_early(
                 Launch { program, kernel, blocks, threads, shared },
                 &Self { parts: parts as u32, ..self },
             )

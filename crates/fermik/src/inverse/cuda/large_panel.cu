@@ -15,6 +15,7 @@ template <int WIDTH = 1> DEVICE void update_next_group(const Panel& panel, int n
 
 KERNEL __launch_bounds__(PIVOT_THREADS, RESIDENT_THREADS / PIVOT_THREADS)
     eliminate_panel(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
     if (stage.is_idle()) return;
     const Item item = stage.item(blockIdx.x);
     if (!stage.is_due(item)) return;

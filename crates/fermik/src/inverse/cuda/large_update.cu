@@ -48,6 +48,7 @@ struct alignas(16) Chunk {
 
 // A warp takes a strip, and keeps its part of U in registers while all rows pass by.
 KERNEL __launch_bounds__(UPDATE_THREADS) update_strips(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
     extern __shared__ Chunk chunks[];
     stage.each_task([&](const Item& item, int part) {
         using Update = StripUpdate<PANEL_STRIPS>;

@@ -46,6 +46,7 @@ struct Arguments {
 };
 
 KERNEL __launch_bounds__(MAX_THREADS) invert_medium(const __grid_constant__ Arguments arguments) {
+    await_earlier_kernels();
     extern __shared__ Unit near_units[];
     __shared__ Unit triangle_units[STRIP * TILE];
     const auto& [batch, spilled, near_count] = arguments;

@@ -5,8 +5,8 @@ use super::{Batch, sources};
 use crate::device::cuda::{Launch, Program, Queue, WARP};
 use crate::{GpuInfo, Result};
 
-/// Tiles that a warp updates at once.
-const CHUNK_TILES: usize = 2;
+/// From this many tiles on, a warp updates four at once if that wastes none, and otherwise two.
+const MANY_TILES: usize = 16;
 /// Room for the kernel's static shared memory, and for what the driver reserves.
 const STATIC_BYTES: usize = 3584;
 /// The threads of a multiprocessor, when each has the 128 registers that the kernel would like.
@@ -38,7 +38,8 @@ impl Medium {
     pub fn new(gpu: &GpuInfo, types: Types, n: usize) -> Option<Self> {
         let (strips, tiles) = (types.strips(n), n.div_ceil(TILE).max(1));
         let strip_bytes = types.strip_bytes(tiles);
-        let other_bytes = types.strip_bytes(tiles.next_multiple_of(CHUNK_TILES)) + types.notes_bytes(n);
+        let chunk_tiles = if tiles >= MANY_TILES && tiles % 4 == 0 { 4 } else { 2 };
+        let other_bytes = types.strip_bytes(tiles.next_multiple_of(chunk_tiles)) + types.notes_bytes(n);
         let pivot_threads = n.max(1).next_multiple_of(WARP);
         let threads = (strips * WARP).min(RESIDENT_THREADS).max(pivot_threads);
         let max_threads = RESIDENT_THREADS + if threads <= FEW_THREADS { FEW_THREADS } else { 0 };
@@ -63,7 +64,7 @@ impl Medium {
             .number("PIVOT_THREADS", pivot_threads)
             .number("PIVOT_ROWS", 1)
             .number("PIVOT_UNITS", TILE)
-            .number("CHUNK_TILES", CHUNK_TILES)
+            .number("CHUNK_TILES", chunk_tiles)
             .number("MAX_THREADS", max_threads)
             .flag("SPILLS", spilled_bytes > 0);
         Some(Self {
@@ -84,6 +85,8 @@ impl Medium {
         let spilled = queue.scratch.reserve(blocks * spilled_bytes)?;
         let launch = Launch { program: &self.program, kernel: c"invert_medium", blocks, threads, shared };
         // SAFETY: the caller's promise, and each block has its scratch memory.
-        unsafe { queue.launch(launch, &Arguments { batch, spilled, near_count: self.near_count as u32 }) }
+        unsafe {
+            queue.launch_early(launch, &Arguments { batch, spilled, near_count: self.near_count as u32 })
+        }
     }
 }

@@ -85,21 +85,26 @@ impl Batch {
 }
 
 /// The kernels for one order and type.
+#[expect(clippy::large_enum_variant, reason = "a plan lives on the stack, so that calls allocate nothing")]
 enum Plan {
-    /// In registers, with the careful pass in shared memory.
-    Small(Small, Medium),
-    /// In shared memory.
-    Medium(Medium),
+    /// In shared memory. The first pass is in registers, if they suffice.
+    OnChip(Option<Small>, Medium),
     /// In scratch memory.
     Large(Large),
 }
 
 impl Plan {
     fn new(gpu: &GpuInfo, types: Types, n: usize, has_output: bool) -> Self {
-        match (Small::new(types, n, has_output), Medium::new(gpu, types, n)) {
-            (Some(small), Some(medium)) => Self::Small(small, medium),
-            (None, Some(medium)) => Self::Medium(medium),
-            (_, None) => Self::Large(Large::new(gpu, types, n)),
+        match Medium::new(gpu, types, n) {
+            Some(medium) => Self::OnChip(Small::new(types, n, has_output), medium),
+            None => Self::Large(Large::new(gpu, types, n)),
+        }
+    }
+
+    fn programs(self) -> Vec<Program> {
+        match self {
+            Self::OnChip(small, medium) => small.iter().map(Small::program).chain([medium.program]).collect(),
+            Self::Large(large) => large.programs(),
         }
     }
 
@@ -111,17 +116,13 @@ impl Plan {
     /// The batch must have the plan's order and types, and valid pointers.
     unsafe fn run(&self, queue: &mut Queue, batch: Batch) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
+        [batch, batch.careful()].into_iter().try_for_each(|pass| unsafe {
             match self {
-                Self::Small(small, _) => small.run(queue, batch)?,
-                Self::Medium(medium) => medium.run(queue, batch)?,
-                Self::Large(large) => large.run(queue, batch)?,
+                Self::OnChip(Some(small), _) if !pass.careful => small.run(queue, pass),
+                Self::OnChip(_, medium) => medium.run(queue, pass),
+                Self::Large(large) => large.run(queue, pass),
             }
-            match self {
-                Self::Small(_, medium) | Self::Medium(medium) => medium.run(queue, batch.careful()),
-                Self::Large(large) => large.run(queue, batch.careful()),
-            }
-        }
+        })
     }
 }
 
@@ -147,10 +148,8 @@ pub(crate) fn sample_programs(gpu: &GpuInfo) -> Vec<Program> {
         (Types::of::<Complex64>(true), 512, true),
         (Types::of::<f32>(false), 5120, true),
     ];
-    let programs = |(types, n, has_output)| match Plan::new(gpu, types, n, has_output) {
-        Plan::Small(small, medium) => vec![small.program, medium.program],
-        Plan::Medium(medium) => vec![medium.program],
-        Plan::Large(large) => large.programs(),
-    };
-    samples.into_iter().flat_map(programs).collect()
+    samples
+        .into_iter()
+        .flat_map(|(types, n, has_output)| Plan::new(gpu, types, n, has_output).programs())
+        .collect()
 }

@@ -3,142 +3,144 @@
 // Flops: 2 n^3 for a real matrix, or n^3 for its determinant; four times that for a complex one.
 // Bytes: one read and one write of the matrix, which pass through shared memory to be coalesced.
 //
-// Macros: LANES_EACH lanes hold a matrix of order up to ORDER, and a block is one warp.
-// HAS_OUTPUT is whether the inverse is wanted.
+// Macros: HAS_OUTPUT is whether the inverse is wanted. RESIDENT_BLOCKS blocks are to fit a multiprocessor.
 
-using Lanes = Team<LANES_EACH>;
-constexpr int ROWS = (ORDER + LANES_EACH - 1) / LANES_EACH, ROW_UNITS = ORDER / PER_UNIT,
-              TEAMS = WARP / LANES_EACH;
-using TeamRows = Rows<LANES_EACH, ROWS, ORDER>;
+// A block is one warp, with this many teams.
+constexpr int TEAMS = WARP / GRID_LANES;
 
 // A team's shared memory.
 struct Slot {
-    // The matrix, and then the transpose of its inverse. Rows of odd length avoid bank conflicts.
-    Unit units[ORDER][ROW_UNITS | 1];
+    // Rows of odd length avoid bank conflicts.
+    static constexpr int PITCH = ORDER | 1;
+
+    // The matrix, and then the transpose of its inverse.
+    Work entries[ORDER * PITCH];
     Work reciprocal[ORDER];
-    // The pivot row of the column that `Rows::invert` leaves in each place. Padding comes first.
-    alignas(16) int row_of_column[ORDER];
-    int step_of_row[ORDER];
+    int row_of_step[ORDER];
 
-    DEVICE Work& operator()(int row, int column) { return reinterpret_cast<Work*>(units[row])[column]; }
+    DEVICE Work& operator()(int row, int column) { return entries[row * PITCH + column]; }
 };
 
-// Deals the entries of a matrix to the lanes of a warp, in the order of its memory.
-struct Entries {
-    static constexpr int TURNS = (ORDER * ORDER + WARP - 1) / WARP;
-    int row, column;
-    i64 offset;
+// A lane's way through the entries of a matrix, in turns that each cover some lines of its memory.
+struct Walk {
+    static constexpr int WIDTH = next_power_of_two(ORDER < WARP ? ORDER : WARP), LINES = WARP / WIDTH;
+    static constexpr int TURNS = (ORDER + LINES - 1) / LINES, PARTS = (ORDER + WIDTH - 1) / WIDTH;
 
-    DEVICE Entries(const Matrices& matrices, int turn) {
-        const int entry = turn * WARP + lane_index(), line = entry / ORDER, place = entry % ORDER;
-        row = matrices.has_dense_rows() ? line : place, column = matrices.has_dense_rows() ? place : line;
-        offset = row * matrices.row_stride + column * matrices.column_stride;
+    const int first_line = lane_index() / WIDTH, place;
+    // Where the first entry lies in a matrix and in a slot, and the steps from turn to turn.
+    i64 offset, offset_step;
+    int index, index_step;
+
+    // Lines longer than a warp are walked in parts.
+    DEVICE Walk(const Matrices& matrices, int part, bool slot_is_transposed)
+        : place(part * WIDTH + lane_index() % WIDTH) {
+        const bool by_rows = matrices.has_dense_rows(), along_slot = by_rows != slot_is_transposed;
+        const i64 line_stride = by_rows ? matrices.row_stride : matrices.column_stride;
+        offset = first_line * line_stride + place * (by_rows ? matrices.column_stride : matrices.row_stride);
+        offset_step = LINES * line_stride;
+        index = along_slot ? first_line * Slot::PITCH + place : place * Slot::PITCH + first_line;
+        index_step = along_slot ? LINES * Slot::PITCH : LINES;
     }
-    DEVICE bool within(int n) const { return max(row, column) < n; }
+
+    DEVICE bool is_within(int turn, int n) const { return turn * LINES < (place < n ? n - first_line : 0); }
 };
+
+// Moves on by an addition, where the compiler would multiply for each entry.
+DEVICE void advance(Matrix& matrix, i64 offset) { matrix.start = opaque(matrix.start + offset); }
 
 // The warp fills its slots, padded with zeros. Slots beyond the batch repeat its last matrix.
 DEVICE void load(const Batch& batch, int first, Slot* slots) {
-    Matrix matrices[TEAMS];
 #pragma unroll
-    for (int team = 0; team < TEAMS; team++) matrices[team] = batch.input[min(first + team, batch.count - 1)];
-    Stored values[Entries::TURNS][TEAMS];
+    for (int part = 0; part < Walk::PARTS; part++) {
+        const Walk walk(batch.input, part, false);
+        Stored values[TEAMS][Walk::TURNS];
 #pragma unroll
-    for (int turn = 0; turn < Entries::TURNS; turn++) {
-        const Entries entry(batch.input, turn);
+        for (int team = 0; team < TEAMS; team++) {
+            Matrix matrix = batch.input[min(first + team, batch.count - 1)];
+            advance(matrix, walk.offset);
 #pragma unroll
-        for (int team = 0; team < TEAMS; team++)
-            values[turn][team] = entry.within(batch.n) ? matrices[team].at(entry.offset) : Stored{};
-    }
+            for (int turn = 0; turn < Walk::TURNS; turn++, advance(matrix, walk.offset_step))
+                values[team][turn] = walk.is_within(turn, batch.n) ? matrix.at(0) : Stored{};
+        }
 #pragma unroll
-    for (int turn = 0; turn < Entries::TURNS; turn++) {
-        const Entries entry(batch.input, turn);
+        for (int turn = 0; turn < Walk::TURNS; turn++)
 #pragma unroll
-        for (int team = 0; team < TEAMS; team++)
-            if (ORDER * ORDER % WARP == 0 || entry.within(ORDER))
-                slots[team](entry.row, entry.column) = cast<Work>(values[turn][team]);
+            for (int team = 0; team < TEAMS; team++)
+                if (walk.is_within(turn, ORDER))
+                    slots[team].entries[walk.index + turn * walk.index_step] = cast<Work>(values[team][turn]);
     }
 }
 
 // The warp writes the inverses of the teams whose lanes are among `good_lanes`.
 DEVICE void store(const Batch& batch, int first, Slot* slots, u32 good_lanes) {
-    Matrix matrices[TEAMS];
 #pragma unroll
-    for (int team = 0; team < TEAMS; team++)
-        matrices[team] = batch.output[min(first + team, batch.count - 1)];
-#pragma unroll 4
-    for (int turn = 0; turn < Entries::TURNS; turn++) {
-        const Entries entry(batch.output, turn);
-        if (!entry.within(batch.n)) continue;
-        Work values[TEAMS];
+    for (int part = 0; part < Walk::PARTS; part++) {
+        const Walk walk(batch.output, part, true);
 #pragma unroll
-        for (int team = 0; team < TEAMS; team++) values[team] = slots[team](entry.column, entry.row);
+        for (int team = 0; team < TEAMS; team++) {
+            if (!(good_lanes >> team * GRID_LANES & 1)) continue;
+            Work values[Walk::TURNS];
 #pragma unroll
-        for (int team = 0; team < TEAMS; team++)
-            if (good_lanes >> team * LANES_EACH & 1)
-                matrices[team].at(entry.offset) = cast<Stored>(values[team]);
+            for (int turn = 0; turn < Walk::TURNS; turn++)
+                values[turn] = walk.is_within(turn, ORDER)
+                                   ? slots[team].entries[walk.index + turn * walk.index_step]
+                                   : Work{};
+            Matrix matrix = batch.output[first + team];
+            advance(matrix, walk.offset);
+#pragma unroll
+            for (int turn = 0; turn < Walk::TURNS; turn++, advance(matrix, walk.offset_step))
+                if (walk.is_within(turn, batch.n)) matrix.at(0) = cast<Stored>(values[turn]);
+        }
     }
 }
 
 // Puts each entry X_ji of the inverse in the place of A_ij, and tests their products on the way.
-DEVICE void exchange(TeamRows& rows, int n, Slot& slot, Findings& findings) {
-    constexpr int BUNCH = ORDER % 4 == 0 ? 4 : 2;
+DEVICE void exchange(const Grid& grid, int n, Slot& slot, Findings& findings) {
+    // A column of padding has a row of zeros to itself.
+    int places[Grid::COLUMNS];
+#pragma unroll
+    for (int c = 0; c < Grid::COLUMNS; c++)
+        places[c] = grid.column(c) < n ? slot.row_of_step[grid.column(c)] : grid.column(c);
     Real sum = 0;
     u32 largest = 0;
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-        if (rows.step[r] == PADDING) continue;
-        const Work scale = slot.reciprocal[rows.step[r]];
+    for (int r = 0; r < Grid::ROWS; r++) {
+        const int step = grid.step[r];
+        if (step == PADDING) continue;
+        const Work scale = slot.reciprocal[step];
+        Work old[Grid::COLUMNS];
 #pragma unroll
-        for (int first = 0; first < ORDER; first += BUNCH) {
-            // Padding has rows of zeros to itself, so that no column needs a test.
-            const Pack<int, BUNCH> places = reinterpret_cast<Pack<int, BUNCH>&>(slot.row_of_column[first]);
-            Work entries[BUNCH];
+        for (int c = 0; c < Grid::COLUMNS; c++) old[c] = slot(places[c], step);
 #pragma unroll
-            for (int j = 0; j < BUNCH; j++) entries[j] = slot(places.at[j], rows.step[r]);
-#pragma unroll
-            for (int j = 0; j < BUNCH; j++) {
-                const Work x = rows.at(r, first + j) * scale;
-                sum += abs_squared(entries[j] * x);
-                largest = max(largest, magnitude(cast<Stored>(x)));
-                slot(places.at[j], rows.step[r]) = x;
-            }
+        for (int c = 0; c < Grid::COLUMNS; c++) {
+            const Work x = multiply_add(grid.a[r][c], scale, grid.column(c) == step ? scale : Work{});
+            slot(places[c], step) = x;
+            sum += abs_squared(old[c] * x);
+            largest = max(largest, magnitude(cast<Stored>(x)));
         }
     }
     findings.products = Lanes::reduce(sum, [](Real a, Real b) { return a + b; });
     findings.overflows = Lanes::largest(largest) >= Format<RealOf<Stored>>::INFINITE;
 }
 
-KERNEL __launch_bounds__(WARP) invert_small(const __grid_constant__ Batch batch) {
+KERNEL __launch_bounds__(WARP, RESIDENT_BLOCKS) invert_small(const __grid_constant__ Batch batch) {
+    await_earlier_kernels();
     __shared__ Slot slots[TEAMS];
-    Slot& slot = slots[lane_index() / LANES_EACH];
+    Slot& slot = slots[lane_index() / GRID_LANES];
     const int n = batch.n, first = blockIdx.x * TEAMS;
     load(batch, first, slots);
     __syncwarp();
 
-    TeamRows rows;
-    RowSquares squares = RowSquares::none();
-    rows.each([&](int r, int row) {
-        Real square = 0;
-#pragma unroll
-        for (int u = 0; u < ROW_UNITS; u++) rows.units[r][u] = slot.units[min(row, ORDER - 1)][u];
-#pragma unroll
-        for (int j = 0; j < ORDER; j++) square += abs_squared(rows.at(r, j));
-        if (row < n) squares = squares.merge(RowSquares::of(square));
-        rows.step[r] = row < n ? UNUSED : PADDING;
-        if (row < ORDER) slot.row_of_column[row] = min(n + row, ORDER - 1);
-    });
-    __syncwarp();
-    const Ledger ledger = {slot.reciprocal, slot.row_of_column + (ORDER - n), slot.step_of_row};
-    if (HAS_OUTPUT) rows.invert(n, ledger);
-    else rows.factor(0, n, ledger);
+    Grid grid;
+    Findings findings = {};
+    findings.rows = grid.load(n, slot);
+    const Ledger ledger = {slot.reciprocal, slot.row_of_step};
+    grid.eliminate<HAS_OUTPUT>(n, ledger);
     __syncwarp();
 
-    Findings findings = {};
-    if (HAS_OUTPUT) exchange(rows, n, slot, findings);
-    findings.rows = Lanes::merge(squares);
+    if (HAS_OUTPUT) exchange(grid, n, slot, findings);
     findings.pivots = Pivots::collect<Lanes>(ledger, n);
-    const int item = first + lane_index() / LANES_EACH, status = findings.status(batch);
+    const int item = first + lane_index() / GRID_LANES, status = findings.status(batch);
     const u32 good_lanes = __ballot_sync(ALL_LANES, item < batch.count && status == GOOD);
     __syncwarp();
     if (HAS_OUTPUT) store(batch, first, slots, good_lanes);

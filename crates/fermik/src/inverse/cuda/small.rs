@@ -5,35 +5,57 @@ use super::{Batch, sources};
 use crate::Result;
 use crate::device::cuda::{Launch, Program, Queue, WARP};
 
-/// The orders that are compiled, each with its lanes a matrix, for elements of up to 8 bytes.
-const NARROW_SHAPES: &[(usize, usize)] = &[(4, 4), (8, 8), (12, 4), (16, 8), (22, 8), (24, 8), (32, 32)];
+/// A compiled order, the lanes down and across its grid, and the blocks to fit on a multiprocessor.
+type Shape = [usize; 4];
+
+/// The fastest shapes for elements of up to 8 bytes.
+const NARROW_SHAPES: &[Shape] = &[
+    [4, 2, 1, 8],
+    [6, 2, 1, 8],
+    [8, 4, 1, 8],
+    [12, 4, 2, 24],
+    [16, 8, 1, 16],
+    [24, 8, 4, 24],
+    [32, 8, 4, 16],
+    [40, 8, 4, 8],
+];
 /// The same for elements of 16 bytes.
-const WIDE_SHAPES: &[(usize, usize)] = &[(4, 4), (8, 8), (12, 8), (16, 16), (22, 16), (32, 32)];
+const WIDE_SHAPES: &[Shape] =
+    &[[4, 4, 1, 8], [8, 8, 1, 8], [12, 4, 2, 8], [16, 8, 2, 16], [24, 8, 4, 8], [32, 8, 4, 8]];
 
 pub(super) struct Small {
-    pub program: Program,
-    lanes: usize,
+    types: Types,
+    shape: Shape,
+    has_output: bool,
 }
 
 impl Small {
     /// The plan, if matrices of this order fit in registers.
     pub fn new(types: Types, n: usize, has_output: bool) -> Option<Self> {
         let shapes = if types.work_bytes > 8 { WIDE_SHAPES } else { NARROW_SHAPES };
-        let &(order, lanes) = shapes.iter().find(|&&(order, _)| n <= order)?;
-        let program = types
-            .program("inverse/small", sources!("eliminate.cuh", "small.cu"))
+        let &shape = shapes.iter().find(|&&[order, ..]| n <= order)?;
+        Some(Self { types, shape, has_output })
+    }
+
+    pub fn program(&self) -> Program {
+        let [order, row_lanes, column_lanes, resident_blocks] = self.shape;
+        self.types
+            .program("inverse/small", sources!("eliminate.cuh", "grid.cuh", "small.cu"))
             .number("ORDER", order)
-            .number("LANES_EACH", lanes)
-            .flag("HAS_OUTPUT", has_output);
-        Some(Self { program, lanes })
+            .number("ROW_LANES", row_lanes)
+            .number("COLUMN_LANES", column_lanes)
+            .number("RESIDENT_BLOCKS", resident_blocks)
+            .flag("HAS_OUTPUT", self.has_output)
     }
 
     /// # Safety
     /// The batch must have the plan's order and types, and valid pointers.
     pub unsafe fn run(&self, queue: &Queue, batch: Batch) -> Result<()> {
-        let (threads, blocks) = (WARP, (batch.count as usize * self.lanes).div_ceil(WARP));
-        let launch = Launch { program: &self.program, kernel: c"invert_small", blocks, threads, shared: 0 };
+        let [_, row_lanes, column_lanes, _] = self.shape;
+        let blocks = (batch.count as usize * row_lanes * column_lanes).div_ceil(WARP);
+        let launch =
+            Launch { program: &self.program(), kernel: c"invert_small", blocks, threads: WARP, shared: 0 };
         // SAFETY: the caller's promise.
-        unsafe { queue.launch(launch, &batch) }
+        unsafe { queue.launch_early(launch, &batch) }
     }
 }

@@ -4,13 +4,11 @@
 // it then needs no guards against divergence.
 DEVICE int uniform_warp() { return __shfl_sync(ALL_LANES, warp_index(), 0); }
 
-// Makes the compiler have `x` ready here, and forget where it came from.
+// Makes the compiler have `x` in registers here, and forget where it came from. It is no instruction.
 template <class T> DEVICE T opaque(T x) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (IS_COMPLEX<T>) x.re = opaque(x.re);
+    if constexpr (IS_COMPLEX<T>) x = {opaque(x.re), opaque(x.im)};
     else if constexpr (sizeof(T) == 8) asm volatile("" : "+l"(reinterpret_cast<u64&>(x)));
     else asm volatile("" : "+r"(reinterpret_cast<u32&>(x)));
-#endif
     return x;
 }
 
