@@ -6,6 +6,7 @@ device that holds them, on the caller's current stream, and returns arrays of th
 
 from ._errors import (
     ArgumentError,
+    ArgumentIndexError,
     ArgumentTypeError,
     DeviceError,
     Error,
@@ -16,11 +17,13 @@ from ._errors import (
 )
 from ._native import VERSION as __version__
 from ._native import Orbitals, Walkers, devices, get_num_threads, inverse, set_num_threads, slogdet
-from ._results import Inverse, Samples, Slogdet, Vgh, Vghgh, Vgl
+from ._results import Derivatives, Inverse, Proposal, Samples, Slogdet, Vgh, Vghgh, Vgl, VglRatio
 
 __all__ = [
     "ArgumentError",
+    "ArgumentIndexError",
     "ArgumentTypeError",
+    "Derivatives",
     "DeviceError",
     "Error",
     "FileError",
@@ -28,12 +31,14 @@ __all__ = [
     "NotFiniteError",
     "Orbitals",
     "OutOfMemoryError",
+    "Proposal",
     "Samples",
     "SingularMatrixError",
     "Slogdet",
     "Vgh",
     "Vghgh",
     "Vgl",
+    "VglRatio",
     "Walkers",
     "__version__",
     "devices",

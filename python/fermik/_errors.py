@@ -15,6 +15,10 @@ class ArgumentTypeError(Error, TypeError):
     """An argument, or its elements, have a type that the operation cannot take. Nothing was changed."""
 
 
+class ArgumentIndexError(Error, IndexError):
+    """An index is out of range. Nothing was changed."""
+
+
 class FileError(Error, OSError):
     """A file is missing, damaged or of the wrong kind."""
 

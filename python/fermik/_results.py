@@ -55,3 +55,26 @@ class Samples(NamedTuple):
     kinetic_energy: Array
     proposed: int
     accepted: int
+
+
+class VglRatio(NamedTuple):
+    """The orbitals at a trial position, its ratio (walkers,), and the gradient of ln Ψ (walkers, 3)."""
+
+    vgl: Vgl
+    ratio: Array
+    gradient: Array
+
+
+class Proposal(NamedTuple):
+    """The ratio of the new Ψ to the old (walkers,), and the gradient of its logarithm (walkers, 3)."""
+
+    ratio: Array
+    gradient: Array
+
+
+class Derivatives(NamedTuple):
+    """The fields of `Proposal`, and ∇²Ψ/Ψ (walkers,) at the trial position."""
+
+    ratio: Array
+    gradient: Array
+    laplacian: Array

@@ -28,6 +28,11 @@ impl<T: Native> Operand<'_, T> {
         &self.layout.shape
     }
 
+    /// The shape without its last axis.
+    pub fn leading_shape(&self) -> &[usize] {
+        self.shape().split_last().map_or(&[], |(_, leading)| leading)
+    }
+
     pub fn view(&self) -> View<'_, T> {
         let Layout { shape, device, .. } = &self.layout;
         // SAFETY: `Call` checked the type and alignment, and keeps the memory until the stream is done.
@@ -135,6 +140,25 @@ impl<'py> Call<'py> {
         self.keep(&array);
         array.layout.writable = false;
         self.locate(operand(array, None))
+    }
+
+    /// A one-dimensional argument of numbers from 0, brought to the host. It waits for a GPU's array.
+    pub fn numbers(&self, name: &str, object: &Object<'py>) -> PyResult<Vec<usize>> {
+        let library = Library::of(object)?;
+        require_reachable(library.device, self.device)?;
+        let mut call = Call::new(library.clone(), library.device)?;
+        let array = call.borrow(object, Access::Read)?;
+        let (shape, dtype) = (&array.layout.shape, array.layout.dtype);
+        require!(shape.len() == 1, "{name} has shape {shape:?}, but must have one axis");
+        if shape[0] == 0 {
+            return Ok(Vec::new());
+        }
+        if dtype == u8::DTYPE {
+            return Err(ArgumentTypeError::new_err(format!("{name} holds bool, but must hold integers")));
+        }
+        let numbers = call.read::<i64>(name, array, Order::Contiguous)?;
+        let view = numbers.view();
+        call.run(|context| context.to_vec(&view))?.into_iter().map(crate::errors::non_negative).collect()
     }
 
     /// An argument to write, which keeps its content until then. `object` is the caller's name for it.
@@ -265,6 +289,14 @@ impl<'py> Call<'py> {
     /// An output as the caller's kind of array.
     pub fn result<T>(&self, output: Operand<'py, T>) -> PyResult<Object<'py>> {
         if output.is_new { self.library.finish(output.object) } else { Ok(output.object) }
+    }
+
+    /// [`Self::result`] for each of several outputs.
+    pub fn results<T, const N: usize>(
+        &self,
+        outputs: [Operand<'py, T>; N],
+    ) -> PyResult<SmallVec<[Object<'py>; 4]>> {
+        outputs.into_iter().map(|output| self.result(output)).collect()
     }
 
     /// A copy of a contiguous array, on the host or the call's device, as the caller's kind.

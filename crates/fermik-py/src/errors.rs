@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use crate::Object;
 
 pyo3::import_exception!(fermik._errors, ArgumentError);
+pyo3::import_exception!(fermik._errors, ArgumentIndexError);
 pyo3::import_exception!(fermik._errors, ArgumentTypeError);
 pyo3::import_exception!(fermik._errors, DeviceError);
 pyo3::import_exception!(fermik._errors, FileError);
@@ -28,6 +29,7 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Argument(_) => ArgumentError::new_err(message),
+        Error::Index(_) => ArgumentIndexError::new_err(message),
         Error::File { .. } => FileError::new_err(message),
         Error::Memory(_) => OutOfMemoryError::new_err(message),
         Error::Item { index, status: Status::Singular, .. } => SingularMatrixError::new_err((message, index)),
@@ -54,4 +56,15 @@ pub fn checked<'a, 'py, T: FromPyObject<'a, 'py>>(value: &'a Object<'py>) -> PyR
 /// Extracts a name, such as a device's or a table type's.
 pub fn parsed<T: std::str::FromStr<Err = Error>>(value: &Object<'_>) -> PyResult<T> {
     value.str()?.to_str()?.parse().map_err(exception)
+}
+
+/// An index from 0. Use it in `from_py_with`.
+pub fn index(value: &Object<'_>) -> PyResult<usize> {
+    non_negative(checked(value)?)
+}
+
+pub fn non_negative(index: i64) -> PyResult<usize> {
+    index
+        .try_into()
+        .map_err(|_| ArgumentIndexError::new_err(format!("{index} is negative; counting starts at 0")))
 }

@@ -20,6 +20,8 @@ mod matrix_list;
 mod orbitals;
 mod package;
 mod pending;
+mod ratios;
+mod steps;
 mod walkers;
 
 use pyo3::prelude::*;

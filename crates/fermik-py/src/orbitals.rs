@@ -240,7 +240,7 @@ fn evaluate_as<'py, T: Scalar + Native>(
 }
 
 /// Names the rows of an evaluation, each derivative as a view with one axis of 3 for each order.
-fn split<'py>(
+pub fn split<'py>(
     library: &Library<'py>,
     set: Derivatives,
     rows: Object<'py>,

@@ -1,5 +1,6 @@
 //! `fermik.Walkers`.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,10 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// Args:
 ///     orbitals: The n orbitals.
 ///     positions: Shape (walkers, n, 3), in bohr. They are copied, and never wrapped into a cell.
-///         Later results are arrays of the same kind.
+///         Results are of their kind, unless a call has an array of its own.
+///
+/// In the step-by-step methods, `r` is one position a walker, of shape (walkers, 3), and a `mask` is
+/// bools of shape (walkers,). Results are float64, or complex128 for complex orbitals.
 ///
 /// Raises:
 ///     SingularMatrixError: The determinant of a walker vanishes.
@@ -33,10 +37,9 @@ pub struct Walkers {
     state: Mutex<fermik::Walkers>,
     /// The orbitals of the determinants.
     #[pyo3(get)]
-    orbitals: Py<Orbitals>,
-    /// The number of walkers.
-    #[pyo3(get)]
-    count: usize,
+    pub orbitals: Py<Orbitals>,
+    /// The state's own count, to be read without waiting for its lock.
+    count: AtomicUsize,
     /// The library that results belong to.
     adapter: Py<PyAny>,
 }
@@ -111,7 +114,7 @@ impl Walkers {
             }
             py.check_signals()?;
         }
-        let energies = View::new(&total.kinetic_energy, &[steps, self.count]).map_err(exception)?;
+        let energies = View::new(&total.kinetic_energy, &[steps, self.count()]).map_err(exception)?;
         let (proposed, accepted) =
             (total.proposed.into_bound_py_any(py)?, total.accepted.into_bound_py_any(py)?);
         named_tuple(
@@ -136,10 +139,46 @@ impl Walkers {
     #[getter]
     fn positions<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let mut call = self.call(py)?;
-        let mut positions = call.destination(&[self.count, self.orbitals.get().0.count(), 3])?;
+        let mut positions = call.destination(&[self.count(), self.orbitals.get().0.count(), 3])?;
         let mut view = positions.view_mut();
         call.run(move |context| context.copy(&self.lock()?.positions(), &mut view))?;
         call.result(positions)
+    }
+
+    /// Branches: walker i becomes a copy of walker `indices[i]`, and there may be any number of them.
+    ///
+    /// It is quickest if the number stays and every surviving walker keeps its place.
+    fn resample(&self, indices: &Object<'_>) -> PyResult<()> {
+        let mut call = self.call(indices.py())?;
+        let indices = call.numbers("indices", indices)?;
+        call.run(|context| self.resize(|state| state.resample(context, &indices)))
+    }
+
+    /// Starts again from `positions` (walkers, n, 3), with any number of walkers.
+    ///
+    /// If it fails, the walkers stay as they were.
+    fn recompute(&self, positions: &Object<'_>) -> PyResult<()> {
+        let mut call = self.call_with(positions)?;
+        let positions = call.input::<f64>("positions", positions, Order::Contiguous)?;
+        let positions = positions.view();
+        call.run(|context| self.resize(|state| state.recompute(context, &positions)))
+    }
+
+    /// A copy is made from the positions, and goes on with the same random numbers.
+    fn __reduce__<'py>(own: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let (py, walkers) = (own.py(), own.get());
+        let sweeps = walkers.call(py)?.run(|_| Ok(walkers.lock()?.sweeps()))?;
+        (own.get_type(), (&walkers.orbitals, walkers.positions(py)?), (sweeps,)).into_bound_py_any(py)
+    }
+
+    fn __setstate__(&self, py: Python<'_>, state: (u64,)) -> PyResult<()> {
+        self.call(py)?.run(|_| self.lock().map(|mut walkers| walkers.set_sweeps(state.0)))
+    }
+
+    /// The number of walkers.
+    #[getter]
+    pub fn count(&self) -> usize {
+        self.count.load(Ordering::Relaxed)
     }
 
     /// The device that holds the walkers.
@@ -156,22 +195,35 @@ impl Walkers {
 
     fn __repr__(&self) -> String {
         let electrons = self.orbitals.get().0.count();
-        format!("<fermik.Walkers: {} of {electrons} electrons on {}>", self.count, self.device())
+        format!("<fermik.Walkers: {} of {electrons} electrons on {}>", self.count(), self.device())
     }
 }
 
 impl Walkers {
     fn wrap(state: fermik::Walkers, orbitals: &Bound<'_, Orbitals>, call: &Call<'_>) -> Self {
         let (orbitals, adapter) = (orbitals.clone().unbind(), call.library.adapter().clone().unbind());
-        Self { count: state.count(), state: Mutex::new(state), orbitals, adapter }
+        Self { count: state.count().into(), state: Mutex::new(state), orbitals, adapter }
     }
 
-    fn call<'py>(&self, py: Python<'py>) -> PyResult<Call<'py>> {
+    pub fn call<'py>(&self, py: Python<'py>) -> PyResult<Call<'py>> {
         Call::new(Library::from_adapter(self.adapter.bind(py).clone())?, self.orbitals.get().0.device())
     }
 
+    /// A call whose results are of the kind of `array`.
+    pub fn call_with<'py>(&self, array: &Object<'py>) -> PyResult<Call<'py>> {
+        Call::new(Library::of(array)?, self.orbitals.get().0.device())
+    }
+
+    /// Runs a change that may alter the number of walkers.
+    fn resize(&self, change: impl FnOnce(&mut fermik::Walkers) -> fermik::Result<()>) -> fermik::Result<()> {
+        let mut state = self.lock()?;
+        let result = change(&mut state);
+        self.count.store(state.count(), Ordering::Relaxed);
+        result
+    }
+
     /// Take it only within a call's work, so that no thread waits for it while holding the GIL.
-    fn lock(&self) -> fermik::Result<MutexGuard<'_, fermik::Walkers>> {
+    pub fn lock(&self) -> fermik::Result<MutexGuard<'_, fermik::Walkers>> {
         self.state.lock().map_err(|_| Error::Device("an earlier call on these walkers crashed".into()))
     }
 }

@@ -12,6 +12,9 @@ pub enum Error {
     /// An argument has a value or shape that the operation cannot take. Nothing was changed.
     #[error("{0}")]
     Argument(String),
+    /// An index is out of range. Nothing was changed.
+    #[error("{0}")]
+    Index(String),
     /// A file is missing, damaged or of the wrong kind.
     #[error("{path:?}: {problem}")]
     File {

@@ -25,6 +25,7 @@ pub fn compile_kernels(architecture: u32) -> Result<usize> {
     let gpu = GpuInfo::typical(architecture);
     let programs = [
         inverse::cuda::sample_programs(&gpu),
+        vec![device::gather::program()],
         orbitals::cuda::sample_programs(),
         walkers::cuda::sample_programs(&gpu),
     ]

@@ -17,18 +17,26 @@ pub struct Dtype {
 }
 
 /// An element type that kernels take.
-pub trait Native: fermik::Element + numpy::Element {
+pub trait Native: fermik::Element {
     const DTYPE: Dtype;
+    type InNumpy: numpy::Element;
 }
 
 macro_rules! native {
     ($($type:ty: $kind:literal),+) => {
         $(impl Native for $type {
             const DTYPE: Dtype = Dtype { kind: $kind, size: size_of::<$type>() };
+            type InNumpy = $type;
         })+
     };
 }
 native!(f32: b'f', f64: b'f', Complex32: b'c', Complex64: b'c', i32: b'i', i64: b'i');
+
+/// Masks are bytes to the kernels, and bools to Python.
+impl Native for u8 {
+    const DTYPE: Dtype = Dtype { kind: b'b', size: 1 };
+    type InNumpy = bool;
+}
 
 /// Calls a generic function with the scalar type of a [`Dtype::scalar`].
 macro_rules! with_scalar {

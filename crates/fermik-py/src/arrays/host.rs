@@ -39,7 +39,7 @@ pub fn empty<'py, T: Native>(py: Python<'py>, shape: &[usize]) -> PyResult<Objec
     // SAFETY: NumPy takes over the descriptor, only reads the extents, and returns a new reference.
     let array = unsafe {
         let (class, descriptor) =
-            (get_type_object(py, NpyTypes::PyArray_Type), T::get_dtype(py).into_dtype_ptr());
+            (get_type_object(py, NpyTypes::PyArray_Type), numpy::dtype::<T::InNumpy>(py).into_dtype_ptr());
         let (rank, extents) = (shape.len() as i32, shape.as_ptr().cast_mut().cast());
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,

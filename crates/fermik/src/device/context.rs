@@ -119,6 +119,15 @@ impl Context {
         Ok(data)
     }
 
+    /// An address at which the next kernel finds `data`: its own, or a copy in the GPU's scratch memory.
+    pub(crate) fn share<T: Element>(&mut self, data: &[T]) -> Result<*const T> {
+        let Some(queue) = self.queue.as_mut().filter(|_| !data.is_empty()) else { return Ok(data.as_ptr()) };
+        let copy = queue.scratch.reserve(data.len())?;
+        // SAFETY: the room was just reserved, and the driver reads pageable memory before it returns.
+        unsafe { queue.copy(data.as_ptr(), copy, data.len())? };
+        Ok(copy)
+    }
+
     pub(crate) fn queue(&self) -> Option<&Queue> {
         self.queue.as_ref()
     }

@@ -3,6 +3,7 @@
 mod array;
 mod context;
 pub(crate) mod cuda;
+pub(crate) mod gather;
 mod memory;
 pub(crate) mod random;
 mod scalar;

@@ -1,8 +1,11 @@
 //! Orbitals on a GPU.
 
+use std::ffi::CStr;
+
 use super::evaluate::Job;
+use super::ratios::Ratios;
 use super::{OrbitalKind, Orbitals, RawOrbitals};
-use crate::device::cuda::{COMPLEX_SOURCE, Launch, Program, Queue, WARP};
+use crate::device::cuda::{COMPLEX_SOURCE, Launch, Program, Queue, REDUCE_SOURCE, WARP};
 use crate::{Derivatives, Real, Result, TableShape, TableType, spline};
 
 pub(crate) const SOURCE: &str = include_str!("orbitals.cuh");
@@ -62,14 +65,48 @@ pub(super) unsafe fn evaluate<O: Real>(
     set: Derivatives,
     job: &Job<O>,
 ) -> Result<()> {
-    #[repr(C)]
-    struct Arguments<O>(RawOrbitals, Job<O>);
-    let variant = Variant::of(orbitals);
-    let program = &program::<O>(variant, set);
-    let launch =
-        Launch { program, kernel: c"evaluate", blocks: job.count, threads: variant.threads(), shared: 0 };
+    let program = program::<O>(Variant::of(orbitals), set);
     // SAFETY: the caller's promise.
-    unsafe { queue.launch(launch, &Arguments(orbitals.raw(), *job)) }
+    unsafe { launch(queue, orbitals, (&program, c"evaluate"), job.count, *job) }
+}
+
+fn ratios_program<X: Real, O: Real>(variant: Variant, set: Derivatives) -> Program {
+    const SOURCES: &[&str] =
+        &[COMPLEX_SOURCE, REDUCE_SOURCE, spline::CUDA_SOURCE, SOURCE, include_str!("ratios.cu")];
+    variant
+        .specialise(Program::new("ratios", SOURCES))
+        .number("SET_NUMBER", set as usize)
+        .text("ENTRY", X::CUDA_NAME)
+        .flag("IS_COMPLEX_ROW", variant.kind.parts() == 2)
+        .text("OUTPUT", O::CUDA_NAME)
+}
+
+/// # Safety
+/// As for [`evaluate`].
+pub(super) unsafe fn ratios<X: Real, O: Real>(
+    queue: &Queue,
+    orbitals: &Orbitals,
+    job: &Ratios<X, O>,
+) -> Result<()> {
+    let program = ratios_program::<X, O>(Variant::of(orbitals), job.set());
+    // SAFETY: the caller's promise.
+    unsafe { launch(queue, orbitals, (&program, c"ratios"), job.count, *job) }
+}
+
+/// # Safety
+/// The kernel's parameter must be the orbitals and then `job`, which must be valid for them.
+unsafe fn launch<J>(
+    queue: &Queue,
+    orbitals: &Orbitals,
+    (program, kernel): (&Program, &'static CStr),
+    blocks: usize,
+    job: J,
+) -> Result<()> {
+    #[repr(C)]
+    struct Arguments<J>(RawOrbitals, J);
+    let launch = Launch { program, kernel, blocks, threads: Variant::of(orbitals).threads(), shared: 0 };
+    // SAFETY: the caller's promise.
+    unsafe { queue.launch(launch, &Arguments(orbitals.raw(), job)) }
 }
 
 /// Programs that between them reach all of this family's device code.
@@ -80,5 +117,7 @@ pub(crate) fn sample_programs() -> Vec<Program> {
         program::<f32>(first, Derivatives::Laplacian),
         program::<f64>(second, Derivatives::Hessian),
         program::<f64>(third, Derivatives::Third),
+        ratios_program::<f64, f32>(first, Derivatives::Laplacian),
+        ratios_program::<f32, f32>(third, Derivatives::Value),
     ]
 }

@@ -97,7 +97,12 @@ impl Orbitals {
     }
 
     /// Fails unless `array` has the orbitals' device and kind of number, this shape, and dense rows.
-    fn require_rows<T: Scalar>(&self, name: &str, array: &View<'_, T>, shape: &[usize]) -> Result<()> {
+    pub(super) fn require_rows<T: Scalar>(
+        &self,
+        name: &str,
+        array: &View<'_, T>,
+        shape: &[usize],
+    ) -> Result<()> {
         self.require_scalar::<T>(name)?;
         array.require(name, self.device(), shape)?;
         let strides = array.strides();

@@ -5,6 +5,7 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod evaluate;
 mod plane_waves;
+pub(crate) mod ratios;
 mod read;
 
 use std::sync::Arc;

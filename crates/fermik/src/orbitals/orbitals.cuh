@@ -66,3 +66,17 @@ DEVICE void for_each_output(const Orbitals& orbitals, const Place& place, Use us
         }
     }
 }
+
+// Adds this thread's share of sum_j x_j phi_j for the first N derivatives, without conjugation, and
+// passes each real output number on to `use`. Complex orbitals need a complex x.
+template <Derivatives SET, class Entry, int N, class Use>
+DEVICE void add_products(const Orbitals& orbitals, const Place& place, const Entry* x, WideOf<Entry> (&sums)[N], Use use) {
+    constexpr int PARTS = 1 + IS_COMPLEX<Entry>;
+    for_each_output<SET>(orbitals, place, [&](int output, const Real (&derivatives)[distinct(SET)]) {
+        const auto entry = cast<WideOf<Entry>>(x[output / PARTS]);
+        const auto factor = output % PARTS == 0 ? entry : entry * from_parts<WideOf<Entry>>(0, 1);
+#pragma unroll
+        for (int row = 0; row < N; row++) sums[row] = sums[row] + factor * double(derivatives[row]);
+        use(output, derivatives);
+    });
+}

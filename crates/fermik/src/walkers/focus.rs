@@ -7,6 +7,10 @@
 
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
+pub(super) type Sizes = SmallVec<[usize; 16]>;
+
 /// The order to pass moves on: the rows of `outer` outside `inner` are to take in those electrons of
 /// `inner` that moved after the time `since`.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,16 +24,23 @@ pub(super) struct Spread {
 pub(super) struct Focus {
     electrons: usize,
     /// The length of the ranges at each level, from the window up; each divides the next.
-    sizes: Vec<usize>,
+    sizes: Sizes,
     /// When each level last passed its moves on.
-    spread_at: Vec<u64>,
+    spread_at: SmallVec<[u64; 16]>,
     electron: usize,
     clock: u64,
 }
 
 impl Focus {
-    pub fn new(electrons: usize, sizes: Vec<usize>) -> Self {
-        Self { electrons, spread_at: vec![0; sizes.len()], sizes, electron: 0, clock: 0 }
+    pub fn new(electrons: usize, sizes: Sizes) -> Self {
+        Self { electrons, spread_at: smallvec![0; sizes.len()], sizes, electron: 0, clock: 0 }
+    }
+
+    /// Changes to other sizes, and returns the old ones. Every row must be current.
+    pub fn regroup(&mut self, sizes: Sizes) -> Sizes {
+        assert!(self.spread_at.iter().all(|&time| time == self.clock));
+        self.spread_at = smallvec![self.clock; sizes.len()];
+        std::mem::replace(&mut self.sizes, sizes)
     }
 
     fn range(&self, level: usize) -> Range<usize> {
@@ -82,7 +93,7 @@ mod tests {
     #[test]
     fn every_row_takes_in_every_move_once() {
         let n = 23;
-        let mut focus = Focus::new(n, vec![2, 6, 12]);
+        let mut focus = Focus::new(n, smallvec![2, 6, 12]);
         // seen[row][electron] is the last move of that electron which the row has taken in.
         let (mut seen, mut moved_at) = (vec![vec![0; n]; n], vec![0; n]);
         for target in (0..n).chain((0..200).map(|i| i * i % n)).map(Some).chain([None]) {

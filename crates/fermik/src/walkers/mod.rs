@@ -8,6 +8,7 @@ pub(crate) mod cuda;
 mod focus;
 mod metropolis;
 mod state;
+mod steps;
 
 use std::array::from_fn;
 
@@ -18,14 +19,27 @@ use state::{EVERY_WALKER, Pass, Record, State};
 use crate::device::random::uniforms;
 use crate::error::require;
 use crate::{
-    Array, Bytes, Complex32, Complex64, Context, Derivatives, Determinants, Device, InverseOptions,
-    MatrixList, Orbitals, Result, Scalar, Status, TableType, View, ViewMut, inverse_listed,
+    Array, Bytes, Complex64, Context, Derivatives, Determinants, Device, Error, InverseOptions, MatrixList,
+    Orbitals, Result, Scalar, Status, TableType, View, ViewMut, inverse_listed,
 };
 
 /// The residual from which an inverse is computed afresh, unless the caller sets another.
 const DEFAULT_TOLERANCE: f64 = 1e-8;
 /// Random streams number the walkers in 32 bits, and a GPU's grid in 31.
 const MAX_WALKERS: usize = i32::MAX as usize;
+
+/// Calls a generic method with the type that holds these orbitals in their table's precision.
+macro_rules! with_row_type {
+    ($orbitals:expr, $walkers:ident.$method:ident($($argument:expr),*)) => {
+        match ($orbitals.is_complex(), $orbitals.table().element.is_double()) {
+            (false, false) => $walkers.$method::<f32>($($argument),*),
+            (false, true) => $walkers.$method::<f64>($($argument),*),
+            (true, false) => $walkers.$method::<$crate::Complex32>($($argument),*),
+            (true, true) => $walkers.$method::<$crate::Complex64>($($argument),*),
+        }
+    };
+}
+use with_row_type;
 
 /// A batch of Slater determinants of the same orbitals, on the orbitals' device.
 pub struct Walkers {
@@ -34,6 +48,10 @@ pub struct Walkers {
     focus: Focus,
     /// The records of the state, as of the last measurement.
     records: Vec<Record>,
+    /// The electron of the proposal that waits to be accepted.
+    proposed: Option<usize>,
+    /// Step-by-step moves since the last measurement.
+    unprobed: usize,
     tolerance: f64,
     sweeps: u64,
     refreshes: u64,
@@ -64,15 +82,22 @@ impl Walkers {
         Self::require_room(context, orbitals, count)?;
         let mut walkers = Self {
             orbitals: orbitals.clone(),
-            focus: Focus::new(n, context.gpu().map_or(Ok(vec![n]), |gpu| cuda::range_sizes(gpu, orbitals))?),
+            focus: Focus::new(
+                n,
+                context
+                    .gpu()
+                    .map_or_else(|| cpu::step_sizes(orbitals), |gpu| cuda::step_sizes(gpu, orbitals)),
+            ),
             state: State::zeros(context, orbitals, count)?,
             records: vec![bytemuck::Zeroable::zeroed(); count],
+            proposed: None,
+            unprobed: 0,
             tolerance: DEFAULT_TOLERANCE,
             sweeps: 0,
             refreshes: 0,
         };
         context.copy(positions, &mut walkers.state.positions.view_mut())?;
-        walkers.evaluate_rows(context)?;
+        with_row_type!(orbitals, walkers.evaluate_rows(context))?;
         walkers.refresh(context, EVERY_WALKER)?;
         Ok(walkers)
     }
@@ -89,6 +114,41 @@ impl Walkers {
         Self::new(context, orbitals, &View::new(&positions, &[count, n, 3])?)
     }
 
+    /// Starts again from `positions` (walkers, n, 3), with any number of walkers. The tolerance and the
+    /// counters go on. If it fails, the walkers stay as they were.
+    pub fn recompute(&mut self, context: &mut Context, positions: &View<'_, f64>) -> Result<()> {
+        let Self { tolerance, sweeps, refreshes, .. } = *self;
+        *self = Self { tolerance, sweeps, refreshes, ..Self::new(context, &self.orbitals, positions)? };
+        Ok(())
+    }
+
+    /// Branches: walker i becomes a copy of walker `indices[i]`, and there may be any number of them.
+    ///
+    /// If the number stays and every surviving walker keeps its place, only the others are copied, and
+    /// no second set is allocated. It waits for the device.
+    pub fn resample(&mut self, context: &mut Context, indices: &[usize]) -> Result<()> {
+        let count = self.count();
+        if let Some(index) = indices.iter().find(|&&index| index >= count) {
+            return Err(Error::Index(format!("there is no walker {index}; the last is {}", count - 1)));
+        }
+        self.orbitals.require_device(context)?;
+        let pairs = (0..).zip(indices).map(|(to, &from)| [to, from as u32]);
+        if indices.len() == count && indices.iter().all(|&from| indices[from] == from) {
+            let pairs: Vec<_> = pairs.filter(|[to, from]| to != from).collect();
+            // SAFETY: the indices were checked, and no source is overwritten.
+            unsafe { self.state.copy_walkers(context, &self.state, &pairs)? };
+        } else {
+            Self::require_room(context, &self.orbitals, indices.len())?;
+            let state = State::zeros(context, &self.orbitals, indices.len())?;
+            // SAFETY: the indices were checked, and the state is new.
+            unsafe { state.copy_walkers(context, &self.state, &pairs.collect::<Vec<_>>())? };
+            self.state = state;
+        }
+        self.proposed = None;
+        self.records.resize(indices.len(), bytemuck::Zeroable::zeroed());
+        self.fetch_records(context)
+    }
+
     /// The memory that `count` walkers of so many electrons take.
     pub fn bytes(count: usize, electrons: usize, complex: bool, table: TableType) -> Bytes {
         State::bytes(count, electrons, complex, table.is_double())
@@ -96,6 +156,7 @@ impl Walkers {
 
     fn require_room(context: &Context, orbitals: &Orbitals, count: usize) -> Result<()> {
         orbitals.require_device(context)?;
+        context.gpu().map(|gpu| cuda::sweep_sizes(gpu, orbitals)).transpose()?;
         let n = orbitals.count();
         let bytes = Self::bytes(count, n, orbitals.is_complex(), orbitals.table().element);
         bytes.require(context.device(), &format!("{count} walkers of {n} electrons"), "use fewer walkers")?;
@@ -119,6 +180,16 @@ impl Walkers {
     /// The positions as (walkers, n, 3), on the walkers' device.
     pub fn positions(&self) -> View<'_, f64> {
         self.state.positions.view()
+    }
+
+    /// The number of sweeps so far, on which the next sweep's random numbers depend.
+    pub fn sweeps(&self) -> u64 {
+        self.sweeps
+    }
+
+    /// Goes on with the random numbers of walkers that have made so many sweeps.
+    pub fn set_sweeps(&mut self, sweeps: u64) {
+        self.sweeps = sweeps;
     }
 
     /// How many inverses the residual probe has had computed afresh.
@@ -171,8 +242,11 @@ impl Walkers {
             timestep > 0.0 && timestep.is_finite(),
             "the timestep is {timestep}; it must be a positive number, such as 0.3"
         );
-        let mut kinetic_energy = Vec::new();
-        let accepted_before = self.accepted();
+        if self.unprobed > 0 {
+            self.measure(context)?;
+        }
+        let (mut kinetic_energy, accepted_before) = (Vec::new(), self.accepted());
+        self.proposed = self.proposed.filter(|_| steps == 0);
         for _ in 0..steps {
             let sweep = Sweep { timestep, seed, number: self.sweeps };
             match context.queue() {
@@ -193,8 +267,18 @@ impl Walkers {
 
     fn measure(&mut self, context: &mut Context) -> Result<()> {
         self.orbitals.require_device(context)?;
+        self.shift(context, None)?;
         self.run(context, Pass::Measure, EVERY_WALKER)?;
+        self.unprobed = 0;
         self.review(context)
+    }
+
+    /// Makes the inverse row of `electron` current, or with `None` every row.
+    fn shift(&mut self, context: &mut Context, electron: Option<usize>) -> Result<()> {
+        self.focus.shift(electron, |order| match context.queue() {
+            None => cpu::spread(context, &self.orbitals, &mut self.state, order),
+            Some(queue) => cuda::spread(queue, &self.orbitals, &mut self.state, order),
+        })
     }
 
     /// Runs `pass` on the walkers whose residual is not within `tolerance`.
@@ -222,16 +306,7 @@ impl Walkers {
         context.copy(&self.state.records.view(), &mut ViewMut::new(&mut self.records, &[self.state.count])?)
     }
 
-    fn evaluate_rows(&mut self, context: &mut Context) -> Result<()> {
-        match (self.orbitals.is_complex(), self.orbitals.table().element.is_double()) {
-            (false, false) => self.evaluate_rows_as::<f32>(context),
-            (false, true) => self.evaluate_rows_as::<f64>(context),
-            (true, false) => self.evaluate_rows_as::<Complex32>(context),
-            (true, true) => self.evaluate_rows_as::<Complex64>(context),
-        }
-    }
-
-    fn evaluate_rows_as<T: Scalar>(&mut self, context: &mut Context) -> Result<()> {
+    fn evaluate_rows<T: Scalar>(&mut self, context: &mut Context) -> Result<()> {
         let (positions, mut rows) = self.state.positions_and_rows::<T>();
         self.orbitals.evaluate_into(context, Derivatives::Laplacian, &positions, &mut rows)
     }

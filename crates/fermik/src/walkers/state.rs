@@ -42,6 +42,10 @@ pub(super) enum Pass {
     LoadMatrix,
 }
 
+/// A move is onto a node if less than this part of Σ |x_j φ_j| is left in its ratio. The inverse would
+/// lose as many digits.
+pub(super) const NODE: f64 = 1e-7;
+
 /// Entry `electron` of the residual probe: irregular, and between 1/2 and 3/2 in size.
 pub(super) fn probe_entry(electron: usize) -> f64 {
     const GOLDEN_RATIO: u32 = 0x9E37_79B9;
@@ -63,6 +67,11 @@ pub(super) struct State {
     /// When each electron last moved, by the clock of `Focus`.
     pub moved_at: Array<u64>,
     pub records: Array<Record>,
+    /// The proposed move of one electron: its rows as [walker][VGL][width], and its position.
+    pub trial_rows: Array<u8>,
+    pub trial_positions: Array<f64>,
+    /// Room for one row of values a walker.
+    pub spare_rows: Array<u8>,
 }
 
 /// The state as kernels see it. `state.cuh` has the same struct.
@@ -74,6 +83,9 @@ pub(super) struct RawState {
     pub positions: *mut f64,
     pub moved_at: *mut u64,
     pub records: *mut Record,
+    pub trial_rows: *mut u8,
+    pub trial_positions: *mut f64,
+    pub spare_rows: *mut u8,
 }
 
 // SAFETY: tasks that share a state work on disjoint walkers.
@@ -88,8 +100,9 @@ impl State {
     pub fn bytes(count: usize, electrons: usize, complex: bool, double: bool) -> Bytes {
         let width = (electrons * (1 + usize::from(complex))).next_multiple_of(ROW_ALIGNMENT);
         let each_number = size_of::<f64>() + VGL * if double { size_of::<f64>() } else { size_of::<f32>() };
+        // The trial move takes about as much as one more electron.
         let each_electron = width * each_number + size_of::<([f64; 3], u64)>();
-        Bytes(Bytes::of::<u8>(&[count, electrons, each_electron]).0 + Bytes::of::<Record>(&[count]).0)
+        Bytes(Bytes::of::<u8>(&[count, electrons + 1, each_electron]).0 + Bytes::of::<Record>(&[count]).0)
     }
 
     pub fn zeros(context: &Context, orbitals: &Orbitals, count: usize) -> Result<Self> {
@@ -103,6 +116,9 @@ impl State {
             positions: Array::zeros(context, &[count, electrons, 3])?,
             moved_at: Array::zeros(context, &[count, electrons])?,
             records: Array::zeros(context, &[count])?,
+            trial_rows: Array::zeros(context, &[count, VGL, width, real_size(orbitals)])?,
+            trial_positions: Array::zeros(context, &[count, 3])?,
+            spare_rows: Array::zeros(context, &[count, width, real_size(orbitals)])?,
         })
     }
 
@@ -117,6 +133,9 @@ impl State {
             positions: self.positions.pointer(),
             moved_at: self.moved_at.pointer(),
             records: self.records.pointer(),
+            trial_rows: self.trial_rows.pointer(),
+            trial_positions: self.trial_positions.pointer(),
+            spare_rows: self.spare_rows.pointer(),
         }
     }
 
@@ -130,6 +149,34 @@ impl State {
         let rows =
             unsafe { strided(self.rows.pointer().cast(), [self.count, n, VGL, n], strides, self.device()) };
         (self.positions.view(), rows)
+    }
+
+    /// The spare rows as (walkers, n). `T` is as for [`Self::positions_and_rows`].
+    pub fn spare_rows_mut<T: Scalar>(&mut self) -> ViewMut<'_, T> {
+        assert_eq!(self.spare_rows.shape().last(), Some(&size_of::<T::Real>()));
+        let (shape, strides) = ([self.count, self.electrons], [self.row_stride::<T>(), 1]);
+        // SAFETY: these are the array's own dimensions, and `self` is borrowed mutably.
+        unsafe { strided(self.spare_rows.pointer().cast(), shape, strides, self.device()) }
+    }
+
+    /// Copies walkers, as (to, from) pairs. `source` may be this state, if no source is overwritten.
+    ///
+    /// # Safety
+    /// Both states must be of the same orbitals and hold those walkers, and nothing else may use this one.
+    pub unsafe fn copy_walkers(
+        &self,
+        context: &mut Context,
+        source: &Self,
+        pairs: &[[u32; 2]],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.inverse.copy_items(context, &source.inverse, pairs)?;
+            self.rows.copy_items(context, &source.rows, pairs)?;
+            self.positions.copy_items(context, &source.positions, pairs)?;
+            self.moved_at.copy_items(context, &source.moved_at, pairs)?;
+            self.records.copy_items(context, &source.records, pairs)
+        }
     }
 
     fn row_stride<T: Scalar>(&self) -> usize {

@@ -42,6 +42,10 @@ pub fn data(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("FERMIK_TEST_DATA").expect("the test needs data")).join(path)
 }
 
+/// A test that runs on the context that it is given.
+pub trait Test: Fn(&mut Context) + Copy + Send + 'static {}
+impl<F: Fn(&mut Context) + Copy + Send + 'static> Test for F {}
+
 #[derive(Default)]
 pub struct Suite(pub Vec<Trial>);
 
@@ -61,7 +65,7 @@ impl Suite {
     }
 
     /// Adds a test for each SIMD level and each GPU code path.
-    pub fn everywhere(&mut self, name: &str, needs: &[Need], test: fn(&mut Context)) {
+    pub fn everywhere(&mut self, name: &str, needs: &[Need], test: impl Test) {
         for level in SimdLevel::available() {
             self.on_cpu(&format!("{name}::cpu_{level}"), needs, level, test);
         }
@@ -72,13 +76,13 @@ impl Suite {
     }
 
     /// Adds a test for the CPU and for the GPU, each at its best.
-    pub fn each_device(&mut self, name: &str, needs: &[Need], test: fn(&mut Context)) {
+    pub fn each_device(&mut self, name: &str, needs: &[Need], test: impl Test) {
         let level = SimdLevel::widest();
         self.on_cpu(&format!("{name}::cpu_{level}"), needs, level, test);
         self.on_gpu(&format!("{name}::cuda_native"), needs, None, test);
     }
 
-    fn on_cpu(&mut self, name: &str, needs: &[Need], level: SimdLevel, test: fn(&mut Context)) {
+    fn on_cpu(&mut self, name: &str, needs: &[Need], level: SimdLevel, test: impl Test) {
         self.once(name, needs, move || {
             let mut context = Context::new(Device::Cpu).unwrap();
             context.set_simd(level);
@@ -87,7 +91,7 @@ impl Suite {
     }
 
     /// Adds a test for the GPU, limited to an older `architecture` if one is given.
-    pub fn on_gpu(&mut self, name: &str, needs: &[Need], architecture: Option<u32>, test: fn(&mut Context)) {
+    pub fn on_gpu(&mut self, name: &str, needs: &[Need], architecture: Option<u32>, test: impl Test) {
         self.once(name, &[needs, &[Need::Gpu]].concat(), move || {
             let mut context = Context::new(Device::Cuda(0)).unwrap();
             let own = context.gpu().unwrap().architecture;

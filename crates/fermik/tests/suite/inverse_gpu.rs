@@ -6,7 +6,9 @@ use crate::harness::Suite;
 use crate::inverse_matrix::*;
 
 pub fn register(suite: &mut Suite) {
-    let mut add = |name, test| suite.on_gpu(&format!("inverse_gpu::{name}::cuda_native"), &[], None, test);
+    let mut add = |name, test: fn(&mut Context)| {
+        suite.on_gpu(&format!("inverse_gpu::{name}::cuda_native"), &[], None, test)
+    };
     add("tall_panels_work", tall_panels_work);
     add("large_doubtful_matrices_are_handled", large_doubtful_matrices_are_handled);
     add("scratch_is_reused", scratch_is_reused);

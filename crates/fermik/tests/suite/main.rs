@@ -12,6 +12,7 @@ mod inverse_status;
 mod orbital_files;
 mod orbitals;
 mod orbitals_reference;
+mod steps;
 mod walkers;
 
 fn main() {
@@ -25,6 +26,7 @@ fn main() {
     orbital_files::register(&mut suite);
     orbitals::register(&mut suite);
     orbitals_reference::register(&mut suite);
+    steps::register(&mut suite);
     walkers::register(&mut suite);
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), suite.0).exit();
 }

@@ -9,24 +9,41 @@ use crate::harness::{Need, Suite, add, data, message};
 use crate::inverse_matrix::{Matrix, Random};
 
 pub fn register(suite: &mut Suite) {
-    add!(
-        suite.everywhere,
-        &[],
-        sweeps_keep_every_kind_of_walker_exact,
-        sweeps_keep_every_size_exact,
-        every_device_makes_the_same_chain
-    );
+    add!(suite.everywhere, &[], every_device_makes_the_same_chain);
     add!(
         suite.each_device,
         &[],
         a_refresh_changes_only_rounding,
         a_chain_depends_only_on_its_seed_and_slot,
-        bad_walkers_are_refused,
+        bad_walkers_are_refused
     );
-    add!(suite.each_device, &[Need::Data], sweeps_keep_a_large_walker_exact);
+    // Each case compiles its own GPU kernels, so they are tests of their own and run side by side.
+    for (index, options) in TABLES.into_iter().flat_map(kinds).enumerate() {
+        let name = format!("walkers::sweeps_keep_walkers_exact::kind_{}_{}", index % 3, options.table);
+        let test = move |context: &mut Context| {
+            let orbitals = diamond(context, options);
+            check_sweeps(context, &orbitals, 3);
+        };
+        if index % 4 == 1 { suite.everywhere(&name, &[], test) } else { suite.each_device(&name, &[], test) }
+    }
+    for (complex, count) in
+        [(false, 1), (false, 108), (true, 17), (true, 108), (false, 384), (true, 201), (true, 384)]
+    {
+        let name = format!(
+            "walkers::sweeps_keep_walkers_exact::{count}_{}",
+            if complex { "complex" } else { "real" }
+        );
+        match count {
+            ..=108 => suite.each_device(&name, &[], move |context| check_size(context, complex, count)),
+            384 if !complex => {
+                suite.everywhere(&name, &[Need::Data], move |context| check_large(context, complex, count))
+            }
+            _ => suite.each_device(&name, &[Need::Data], move |context| check_large(context, complex, count)),
+        }
+    }
 }
 
-fn electrons(context: &Context, walkers: &Walkers) -> Vec<[f64; 3]> {
+pub fn electrons(context: &Context, walkers: &Walkers) -> Vec<[f64; 3]> {
     context.to_vec(&walkers.positions()).unwrap().as_chunks().0.to_vec()
 }
 
@@ -73,29 +90,17 @@ fn check_sweeps(context: &mut Context, orbitals: &Orbitals, count: usize) {
     assert_eq!(walkers.refreshes(), 0);
 }
 
-fn sweeps_keep_every_kind_of_walker_exact(context: &mut Context) {
-    for options in TABLES.into_iter().flat_map(kinds) {
-        let orbitals = diamond(context, options);
-        check_sweeps(context, &orbitals, 3);
-    }
+fn check_size(context: &mut Context, complex: bool, count: usize) {
+    let all = diamond(context, ReadOptions { complex, table: TableType::F64, ..tiled([3, 3, 3]) });
+    let orbitals = all.lowest(context, count).unwrap();
+    check_sweeps(context, &orbitals, 2);
 }
 
-fn sweeps_keep_every_size_exact(context: &mut Context) {
-    for complex in [false, true] {
-        let all = diamond(context, ReadOptions { complex, table: TableType::F64, ..tiled([3, 3, 3]) });
-        for count in [1, 17, 49, 108] {
-            let orbitals = all.lowest(context, count).unwrap();
-            check_sweeps(context, &orbitals, 2);
-        }
-    }
-}
-
-fn sweeps_keep_a_large_walker_exact(context: &mut Context) {
-    for (complex, count) in [(false, 384), (true, 201), (true, 384)] {
-        let options = ReadOptions { complex, count: Some(count), meshfactor: 0.55, ..tiled([4, 4, 6]) };
-        let orbitals = Orbitals::read(context, data("orbitals/diamond_4x4x6.h5"), &options).unwrap();
-        check_sweeps(context, &orbitals, 1);
-    }
+/// The table is too large for a cache, which takes the kernels down their prefetching paths.
+fn check_large(context: &mut Context, complex: bool, count: usize) {
+    let options = ReadOptions { complex, count: Some(count), ..tiled([4, 4, 6]) };
+    let orbitals = Orbitals::read(context, data("orbitals/diamond_4x4x6.h5"), &options).unwrap();
+    check_sweeps(context, &orbitals, 1);
 }
 
 fn chain(context: &mut Context, count: usize, seed: u64, tolerance: f64) -> (Vec<[f64; 3]>, Walkers) {

@@ -17,6 +17,9 @@ pub(crate) use queue::{Launch, Queue};
 /// Device code for complex arithmetic, to list among a program's sources.
 pub(crate) const COMPLEX_SOURCE: &str = include_str!("complex.cuh");
 
+/// Device code for sums over threads, to list among a program's sources.
+pub(crate) const REDUCE_SOURCE: &str = include_str!("reduce.cuh");
+
 /// Device code for random numbers, to list among a program's sources.
 pub(crate) const RANDOM_SOURCE: &str = include_str!("random.cuh");
 

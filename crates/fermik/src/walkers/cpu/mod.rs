@@ -1,19 +1,24 @@
 //! Walkers on the CPU: one thread takes one walker at a time.
 
 mod backlog;
-mod rows;
 mod sweep;
 mod walker;
 
+use backlog::{Backlog, MAX_SOURCES};
+use smallvec::{SmallVec, smallvec};
 use walker::Walker;
 
+use super::focus::{Sizes, Spread};
 use super::metropolis::Sweep;
 use super::state::{Pass, State};
+use super::steps::{Commit, Products};
 use crate::device::Scratch;
 use crate::{Context, Orbitals, Real, Result};
 
-/// A task should hold about this many matrix elements, so that tiny walkers share one.
-const ELEMENTS_A_TASK: usize = 1 << 11;
+/// A task should pass over about this many numbers, so that small work is not shared out.
+const NUMBERS_A_TASK: usize = 1 << 16;
+/// The window of step-by-step moves, in real moves.
+const STEP_WINDOW: usize = 16;
 
 /// Work on one walker, whose rows are `R` and whose numbers are complex or not.
 trait Task: Sync {
@@ -24,16 +29,18 @@ trait Task: Sync {
     ) -> Result<()>;
 }
 
+/// Runs a task that passes over about so many `rows` of each walker.
 fn for_each_walker(
     context: &mut Context,
     orbitals: &Orbitals,
     state: &mut State,
+    rows: usize,
     task: impl Task,
 ) -> Result<()> {
     assert_eq!(state.device(), crate::Device::Cpu);
     let count = state.count;
     let (raw, n, width, level) = (state.raw(), state.electrons, state.width, context.simd);
-    let group = ELEMENTS_A_TASK.div_ceil(n * width);
+    let group = NUMBERS_A_TASK.div_ceil(rows.max(1) * width);
     context.threads.for_each((0..count).step_by(group), |first, scratch| {
         for index in first..count.min(first + group) {
             // SAFETY: the state was made for these orbitals, and each walker goes to one task.
@@ -76,7 +83,8 @@ pub(super) fn sweep(
             walker.measure(scratch)
         }
     }
-    for_each_walker(context, orbitals, state, Move(orbitals, sweep))
+    let rows = state.electrons * (state.electrons + 64);
+    for_each_walker(context, orbitals, state, rows, Move(orbitals, sweep))
 }
 
 /// Runs `pass` on the walkers whose residual is not within `tolerance`.
@@ -102,5 +110,104 @@ pub(super) fn run(
             Ok(())
         }
     }
-    for_each_walker(context, orbitals, state, Run(pass, tolerance))
+    for_each_walker(context, orbitals, state, 3 * orbitals.count(), Run(pass, tolerance))
+}
+
+/// The lengths of the nested ranges for step-by-step moves: just the window.
+pub(super) fn step_sizes(orbitals: &Orbitals) -> Sizes {
+    smallvec![STEP_WINDOW / orbitals.kind().parts()]
+}
+
+/// Passes the window's moves on to all other rows.
+pub(super) fn spread(
+    context: &mut Context,
+    orbitals: &Orbitals,
+    state: &mut State,
+    order: Spread,
+) -> Result<()> {
+    assert_eq!(order.outer, 0..state.electrons);
+    for_each_walker(context, orbitals, state, order.outer.len() * order.inner.len(), order)
+}
+
+/// # Safety
+/// The order's pointers must be valid on the host.
+pub(super) unsafe fn commit(
+    context: &mut Context,
+    orbitals: &Orbitals,
+    state: &mut State,
+    order: &Commit,
+) -> Result<()> {
+    for_each_walker(context, orbitals, state, 2 * STEP_WINDOW, *order)
+}
+
+/// # Safety
+/// `out` must hold the products of every walker, on the host.
+pub(super) unsafe fn products(
+    context: &mut Context,
+    orbitals: &Orbitals,
+    state: &mut State,
+    products: Products<'_>,
+    out: *mut f64,
+) -> Result<()> {
+    struct Multiply<'a>(Products<'a>, *mut f64);
+    // SAFETY: each walker has its own part of the output.
+    unsafe impl Sync for Multiply<'_> {}
+    impl Task for Multiply<'_> {
+        fn run<R: Real, const COMPLEX: bool>(
+            &self,
+            walker: &Walker<R, COMPLEX>,
+            _: &mut Scratch,
+        ) -> Result<()> {
+            let parts = 1 + usize::from(COMPLEX);
+            let put = |(index, z): (usize, crate::Complex64)| {
+                let to = self.1.wrapping_add((walker.index * self.0.count() + index) * parts);
+                // SAFETY: the promise made to `products`.
+                unsafe { to.copy_from_nonoverlapping([z.re, z.im].as_ptr(), parts) }
+            };
+            match self.0 {
+                Products::Gradient(electron) => {
+                    walker.gradient(electron).into_iter().enumerate().for_each(put)
+                }
+                Products::Spare(electrons) => {
+                    electrons.iter().map(|&electron| walker.spare_product(electron)).enumerate().for_each(put)
+                }
+            }
+            Ok(())
+        }
+    }
+    for_each_walker(context, orbitals, state, products.count(), Multiply(products, out))
+}
+
+impl Task for Spread {
+    fn run<R: Real, const COMPLEX: bool>(
+        &self,
+        walker: &Walker<R, COMPLEX>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let moved: SmallVec<[usize; MAX_SOURCES]> =
+            self.inner.clone().filter(|&electron| walker.has_moved(electron, self.since)).collect();
+        if !moved.is_empty() {
+            let mut backlog =
+                Backlog::new(walker.level, walker.width, scratch.slice(Backlog::work_len(walker.width))?);
+            backlog.load(walker, &moved, self.inner.end..walker.electrons + self.inner.start);
+            backlog.catch_up(walker, usize::MAX);
+        }
+        Ok(())
+    }
+}
+
+impl Task for Commit {
+    fn run<R: Real, const COMPLEX: bool>(
+        &self,
+        walker: &Walker<R, COMPLEX>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        // SAFETY: the promise made to `commit`.
+        unsafe {
+            let is_wanted = self.mask.is_null() || *self.mask.add(walker.index) != 0;
+            *self.made.add(walker.index) =
+                (is_wanted && walker.commit_trial(self, scratch.slice(walker.width)?)).into();
+        }
+        Ok(())
+    }
 }

@@ -10,10 +10,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::backlog::{Backlog, MAX_SOURCES};
-use super::walker::{Walker, reciprocal};
+use super::walker::Walker;
 use crate::device::Scratch;
 use crate::device::simd::{CACHE_LINE, prefetch};
-use crate::orbitals::cpu::Evaluator;
+use crate::orbitals::cpu::{Evaluator, reciprocal};
 use crate::walkers::metropolis::{Dice, Sweep};
 use crate::walkers::state::VGL;
 use crate::{Derivatives, Orbitals, Real, Result};

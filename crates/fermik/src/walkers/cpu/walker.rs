@@ -1,11 +1,13 @@
 //! One walker on the CPU.
 
 use std::ops::Range;
+use std::slice::from_raw_parts;
 
-use super::rows::{add_multiples, dots};
 use crate::device::Scratch;
-use crate::device::simd::{Simd, with_simd};
-use crate::walkers::state::{LAPLACIAN, RawState, Record, VGL, probe_entry};
+use crate::device::simd::{Simd, Vector, with_simd};
+use crate::orbitals::cpu::{dots, pairs, reciprocal};
+use crate::walkers::state::{LAPLACIAN, NODE, ROW_ALIGNMENT, RawState, Record, VGL, probe_entry};
+use crate::walkers::steps::Commit;
 use crate::{Complex64, Real, Result, SimdLevel};
 
 /// Rows that a rank-1 update treats together.
@@ -21,6 +23,10 @@ pub(super) struct Walker<R, const COMPLEX: bool> {
     rows: *mut R,
     positions: *mut [f64; 3],
     record: *mut Record,
+    moved_at: *mut u64,
+    trial_rows: *const R,
+    trial_position: *const [f64; 3],
+    spare_row: *const R,
 }
 
 impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
@@ -43,6 +49,10 @@ impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
             rows: state.rows.cast::<R>().wrapping_add(index * electrons * VGL * width),
             positions: state.positions.cast::<[f64; 3]>().wrapping_add(index * electrons),
             record: state.records.wrapping_add(index),
+            moved_at: state.moved_at.wrapping_add(index * electrons),
+            trial_rows: state.trial_rows.cast::<R>().wrapping_add(index * VGL * width),
+            trial_position: state.trial_positions.cast::<[f64; 3]>().wrapping_add(index),
+            spare_row: state.spare_rows.cast::<R>().wrapping_add(index * width),
         }
     }
 
@@ -84,6 +94,47 @@ impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
         let (x, rows) = (self.inverse_row(electron), (trial[..VGL * self.width].as_ptr(), self.width));
         // SAFETY: the trial's length was just checked.
         with_simd!(self.level, |simd| unsafe { dots::<_, _, R, COMPLEX, 4>(simd, x, rows, self.width) })
+    }
+
+    /// The product of a current inverse row with the spare row.
+    pub fn spare_product(&self, electron: usize) -> Complex64 {
+        self.product(electron, self.spare_row)
+    }
+
+    fn product(&self, electron: usize, own_row: *const R) -> Complex64 {
+        let x = self.inverse_row(electron);
+        // SAFETY: these are the walker's own rows.
+        with_simd!(self.level, |simd| unsafe {
+            dots::<_, _, R, COMPLEX, 1>(simd, x, (own_row, 0), self.width)[0]
+        })
+    }
+
+    pub fn has_moved(&self, electron: usize, since: u64) -> bool {
+        assert!(electron < self.electrons);
+        // SAFETY: the walker has this many time stamps.
+        unsafe { *self.moved_at.add(electron) > since }
+    }
+
+    /// Makes the trial move unless it is onto a node, and says whether it did.
+    pub fn commit_trial(&self, order: &Commit, spare: &mut [f64]) -> bool {
+        let (electron, [start, end]) = (order.electron, order.window);
+        // SAFETY: these are the walker's own, and `inverse_row` checks the electron.
+        let (x, trial, to) = unsafe {
+            (
+                from_raw_parts(self.inverse_row(electron), self.width),
+                from_raw_parts(self.trial_rows, VGL * self.width),
+                *self.trial_position,
+            )
+        };
+        let ratio = self.product(electron, self.trial_rows);
+        let is_regular =
+            ratio.l1_norm() > NODE * with_simd!(self.level, |_simd| size_of_terms::<R, COMPLEX>(x, trial));
+        if is_regular {
+            self.commit(electron, to, trial, ratio, start..end, spare);
+            // SAFETY: as above.
+            unsafe { *self.moved_at.add(electron) = order.clock };
+        }
+        is_regular
     }
 
     /// Moves `electron`, and keeps the inverse rows of `window` current: with y = X[e]/ρ and u the
@@ -185,7 +236,44 @@ impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
     }
 }
 
+/// Adds `factors[i]` times `source` to row i of `rows`.
+///
+/// # Safety
+/// Every row must hold `width` numbers, a whole number of vectors, and the rows must be writable.
 #[inline(always)]
-pub(super) fn reciprocal<const COMPLEX: bool>(z: Complex64) -> Complex64 {
-    if COMPLEX { z.finv() } else { z.re.recip().into() }
+unsafe fn add_multiples<S: Simd, const COMPLEX: bool, const ROWS: usize>(
+    simd: S,
+    source: *const f64,
+    factors: [Complex64; ROWS],
+    (rows, stride): (*mut f64, usize),
+    width: usize,
+) {
+    let (mut re, mut im) = ([Vector::zero(simd); ROWS], [Vector::zero(simd); ROWS]);
+    for (row, factor) in factors.into_iter().enumerate() {
+        re[row] = Vector::splat(simd, factor.re);
+        im[row] = pairs(simd, Complex64::new(-factor.im, factor.im));
+    }
+    for column in (0..width).step_by(Vector::<f64, S>::LANES) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let y = Vector::load(simd, source.add(column));
+            for row in 0..ROWS {
+                let at = rows.add(row * stride + column);
+                let x = re[row].mul_add(y, Vector::load(simd, at));
+                (if COMPLEX { im[row].mul_add(y.swap_pairs(), x) } else { x }).store(at);
+            }
+        }
+    }
+}
+
+/// Σ |x_j| |u_j| over a padded row, with the moduli of complex numbers as the sums of their parts'.
+#[inline(always)]
+fn size_of_terms<R: Real, const COMPLEX: bool>(x: &[f64], u: &[R]) -> f64 {
+    let mut sums = [0.0; ROW_ALIGNMENT];
+    for (x, u) in x.as_chunks::<ROW_ALIGNMENT>().0.iter().zip(u.as_chunks::<ROW_ALIGNMENT>().0) {
+        for (at, sum) in sums.iter_mut().enumerate() {
+            *sum += (x[at].abs() + if COMPLEX { x[at ^ 1].abs() } else { 0.0 }) * u[at].cast::<f64>().abs();
+        }
+    }
+    sums.iter().sum()
 }

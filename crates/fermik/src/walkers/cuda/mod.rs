@@ -4,12 +4,13 @@ mod plan;
 
 use std::ffi::CStr;
 
-use plan::{Kernels, Plan, TILE_ROWS};
+use plan::{Kernels, Plan, STEP_WINDOW, TILE_ROWS};
 
-use super::focus::{Focus, Spread};
+use super::focus::{Focus, Sizes, Spread};
 use super::metropolis::Sweep;
 use super::state::{EVERY_WALKER, Pass, RawState, State};
-use crate::device::cuda::{Launch, Program, Queue};
+use super::steps::{Commit, Products};
+use crate::device::cuda::{Launch, Program, Queue, WARP};
 use crate::orbitals::RawOrbitals;
 use crate::orbitals::cuda::Variant;
 use crate::{Error, GpuInfo, Orbitals, Result};
@@ -20,8 +21,13 @@ impl Kernels {
     }
 }
 
-/// The lengths of the nested ranges of electrons, for [`Focus`].
-pub(super) fn range_sizes(gpu: &GpuInfo, orbitals: &Orbitals) -> Result<Vec<usize>> {
+/// The lengths of the nested ranges for step-by-step moves.
+pub(super) fn step_sizes(gpu: &GpuInfo, orbitals: &Orbitals) -> Sizes {
+    Plan::new(gpu, orbitals).range_sizes(STEP_WINDOW)
+}
+
+/// The lengths of the nested ranges for a sweep.
+pub(super) fn sweep_sizes(gpu: &GpuInfo, orbitals: &Orbitals) -> Result<Sizes> {
     let plan = Plan::new(gpu, orbitals);
     plan.window().map(|window| plan.range_sizes(window)).ok_or_else(|| {
         let (n, name) = (orbitals.count(), &gpu.name);
@@ -39,29 +45,87 @@ pub(super) fn sweep(
     focus: &mut Focus,
     sweep: &Sweep,
 ) -> Result<()> {
+    let step_sizes = focus.regroup(sweep_sizes(queue.info(), orbitals)?);
+    let moved = move_windows(queue, orbitals, state, focus, sweep);
+    focus.shift(None, |order| spread(queue, orbitals, state, order))?;
+    focus.regroup(step_sizes);
+    moved.and_then(|()| run(queue, orbitals, state, Pass::Measure, EVERY_WALKER))
+}
+
+fn move_windows(
+    queue: &Queue,
+    orbitals: &Orbitals,
+    state: &mut State,
+    focus: &mut Focus,
+    sweep: &Sweep,
+) -> Result<()> {
     #[repr(C)]
     struct Arguments(RawOrbitals, RawState, Sweep, u64, [i32; 2]);
-    let (plan, length) = (Plan::new(queue.info(), orbitals), focus.window_length());
-    let moves = plan.moves(length);
+    let length = focus.window_length();
+    let moves = Plan::new(queue.info(), orbitals).moves(length);
     for first in (0..state.electrons).step_by(length) {
-        focus.shift(Some(first), |order| spread(queue, &plan, state, order))?;
+        focus.shift(Some(first), |order| spread(queue, orbitals, state, order))?;
         let window = [first as i32, focus.window().len() as i32];
         let arguments = Arguments(orbitals.raw(), state.raw(), *sweep, focus.tick(), window);
         // SAFETY: the state was made for these orbitals, and the window lies within it.
         unsafe { queue.launch(moves.launch(c"move_window", state.count), &arguments)? };
     }
-    focus.shift(None, |order| spread(queue, &plan, state, order))?;
-    run(queue, orbitals, state, Pass::Measure, EVERY_WALKER)
+    Ok(())
 }
 
-fn spread(queue: &Queue, plan: &Plan, state: &mut State, order: Spread) -> Result<()> {
+/// # Safety
+/// The order's pointers must be valid on the queue's GPU.
+pub(super) unsafe fn commit(
+    queue: &Queue,
+    orbitals: &Orbitals,
+    state: &mut State,
+    order: &Commit,
+) -> Result<()> {
+    #[repr(C)]
+    struct Arguments(RawState, Commit);
+    let kernels = Plan::new(queue.info(), orbitals).steps();
+    // SAFETY: the caller's promise, and the state was made for these orbitals.
+    unsafe { queue.launch(kernels.launch(c"commit", state.count), &Arguments(state.raw(), *order)) }
+}
+
+/// # Safety
+/// `out` must hold the products of every walker on the queue's GPU, and the electrons must exist.
+pub(super) unsafe fn products(
+    queue: &Queue,
+    orbitals: &Orbitals,
+    state: &mut State,
+    products: Products<'_>,
+    out: *mut f64,
+) -> Result<()> {
+    /// Electrons that one launch takes among its arguments.
+    const MAX_LISTED: usize = 256;
+    #[repr(C)]
+    struct Arguments(RawState, *mut f64, [usize; 2], [i32; 2], [i32; MAX_LISTED]);
+    let kernels = Plan::new(queue.info(), orbitals).steps();
+    let (electrons, is_gradient) = match products {
+        Products::Gradient(electron) => (&[electron; 3][..], true),
+        Products::Spare(electrons) => (electrons, false),
+    };
+    for (first, chunk) in (0..).step_by(MAX_LISTED).zip(electrons.chunks(MAX_LISTED)) {
+        let list = std::array::from_fn(|index| chunk.get(index).map_or(0, |&electron| electron as i32));
+        let (out, counts) =
+            (out.wrapping_add(first * orbitals.kind().parts()), [chunk.len() as i32, is_gradient.into()]);
+        let arguments = Arguments(state.raw(), out, [electrons.len(), state.count], counts, list);
+        let blocks = (state.count * chunk.len()).div_ceil(kernels.threads / WARP);
+        // SAFETY: the caller's promise, and the state was made for these orbitals.
+        unsafe { queue.launch(kernels.launch(c"products", blocks), &arguments)? };
+    }
+    Ok(())
+}
+
+pub(super) fn spread(queue: &Queue, orbitals: &Orbitals, state: &mut State, order: Spread) -> Result<()> {
     #[repr(C)]
     struct Arguments(RawState, u64, [i32; 4]);
     let Spread { inner, outer, since } = order;
-    let (rows, kernels) = (outer.len() - inner.len(), plan.spread(inner.len()));
+    let (rows, kernels) = (outer.len() - inner.len(), Plan::new(queue.info(), orbitals).spread(inner.len()));
     let arguments =
         Arguments(state.raw(), since, [inner.start, inner.len(), outer.start, rows].map(|n| n as i32));
-    // SAFETY: the plan is the state's, and both ranges lie within it.
+    // SAFETY: the state was made for these orbitals, and both ranges lie within it.
     unsafe { queue.launch(kernels.launch(c"spread", state.count * rows.div_ceil(TILE_ROWS)), &arguments) }
 }
 
@@ -89,7 +153,7 @@ pub(crate) fn sample_programs(gpu: &GpuInfo) -> Vec<Program> {
     let mut programs = Vec::new();
     for (variant, electrons) in Variant::samples().into_iter().zip([384, 5, 400]) {
         let plan = Plan { variant, electrons, shared_memory: gpu.shared_memory };
-        let kernels = [plan.moves(plan.window().unwrap_or(1)), plan.spread(1), plan.measure()];
+        let kernels = [plan.moves(plan.window().unwrap_or(1)), plan.spread(1), plan.steps(), plan.measure()];
         programs.extend(kernels.map(|kernels| kernels.program));
     }
     programs

@@ -1,6 +1,6 @@
 // The drift-diffusion moves of metropolis.rs for a window of electrons: one block a walker, with the
 // window's inverse rows in shared memory. Least bytes a move: 64 rows of the table, 8 rows of
-// orbitals and 2 of the inverse. Macros: BLOCKS (that share a multiprocessor).
+// orbitals and 2 of the inverse. Macros: PREFETCH, BLOCKS (that share a multiprocessor).
 
 struct Sweep {
     double timestep;
@@ -33,6 +33,40 @@ struct Shared {
     Wide rows[WINDOW][ROW];
     Narrow trial[VGL][ROW];
 };
+
+// A thread's share of an electron's gradient rows, which can be loaded well before its use.
+struct GradientShare {
+    static constexpr int COLUMNS = (ROW + THREADS - 1) / THREADS;
+    Narrow entries[COLUMNS][3];
+
+    DEVICE void load(const Narrow (&rows)[VGL][ROW]) {
+#pragma unroll
+        for (int at = 0; at < 3 * COLUMNS; at++) {
+            const int column = at / 3 * THREADS + threadIdx.x;
+            entries[at / 3][at % 3] = column < ROW ? rows[1 + at % 3][column] : Narrow{};
+        }
+    }
+
+    // Adds the share's products with the inverse row x.
+    DEVICE void add_products(const Wide* x, Wide (&sums)[3]) const {
+#pragma unroll
+        for (int at = 0; at < 3 * COLUMNS; at++) {
+            const int column = at / 3 * THREADS + threadIdx.x;
+            if (column < ROW) sums[at % 3] = multiply_add(x[column], cast<Wide>(entries[at / 3][at % 3]), sums[at % 3]);
+        }
+    }
+};
+
+// Writes the value, gradient and Laplacian at r to `trial`, and adds this thread's share of the
+// products of the value and the gradient with the inverse row x.
+DEVICE void evaluate_trial(const Orbitals& orbitals, const double (&r)[3], const Wide* x, Narrow (*trial)[ROW], Wide (&sums)[4]) {
+    const Place place = locate(orbitals.table, r);
+    if (PREFETCH) prefetch_place(orbitals.table, place, THREADS);
+    add_products<LAPLACIAN>(orbitals, place, x, sums, [&](int output, const Real (&vgl)[VGL]) {
+#pragma unroll
+        for (int row = 0; row < VGL; row++) reinterpret_cast<Real*>(trial[row])[output] = vgl[row];
+    });
+}
 
 DEVICE double square(const double (&v)[3]) { return v[0] * v[0] + v[1] * v[1] + v[2] * v[2]; }
 

@@ -1,7 +1,8 @@
 //! The shapes of the walkers' kernels for a size of determinant and a GPU.
 
-use crate::device::cuda::{COMPLEX_SOURCE, Program, RANDOM_SOURCE, WARP};
+use crate::device::cuda::{COMPLEX_SOURCE, Program, RANDOM_SOURCE, REDUCE_SOURCE, WARP};
 use crate::orbitals::cuda::Variant;
+use crate::walkers::focus::Sizes;
 use crate::walkers::state::{ROW_ALIGNMENT, VGL};
 use crate::{GpuInfo, Orbitals, orbitals, spline};
 
@@ -14,6 +15,9 @@ const REGISTERS: usize = 1 << 16;
 const SHARED_RESERVE: usize = 6 << 10;
 /// Rows that a block of `spread.cu` takes.
 pub(super) const TILE_ROWS: usize = 16;
+
+/// The window of step-by-step moves. Its rows pass through memory at every move.
+pub(super) const STEP_WINDOW: usize = 8;
 
 /// A program with the shape of its blocks.
 pub(super) struct Kernels {
@@ -61,8 +65,8 @@ impl Plan {
     }
 
     /// The lengths of the nested ranges. Doubling them moves the fewest bytes.
-    pub fn range_sizes(&self, window: usize) -> Vec<usize> {
-        let mut sizes = vec![window];
+    pub fn range_sizes(&self, window: usize) -> Sizes {
+        let mut sizes: Sizes = smallvec::smallvec![window];
         while let Some(&size) = sizes.last().filter(|&&size| 3 * size < self.electrons) {
             sizes.push((2 * size).max(TILE_ROWS));
         }
@@ -80,6 +84,7 @@ impl Plan {
     pub fn moves(&self, window: usize) -> Kernels {
         const SOURCES: &[&str] = &[
             COMPLEX_SOURCE,
+            REDUCE_SOURCE,
             RANDOM_SOURCE,
             spline::CUDA_SOURCE,
             orbitals::cuda::SOURCE,
@@ -99,7 +104,7 @@ impl Plan {
 
     /// The kernel that passes on the moves of `sources` electrons.
     pub fn spread(&self, sources: usize) -> Kernels {
-        const SOURCES: &[&str] = &[COMPLEX_SOURCE, STATE, include_str!("spread.cu")];
+        const SOURCES: &[&str] = &[COMPLEX_SOURCE, REDUCE_SOURCE, STATE, include_str!("spread.cu")];
         /// The strips whose operands a warp can hold early, and the registers that this takes.
         const EARLY_STRIPS: usize = 3;
         const REGISTERS_FOR: fn(usize) -> usize = |strips| 44 + 28 * strips;
@@ -115,8 +120,15 @@ impl Plan {
         }
     }
 
+    pub fn steps(&self) -> Kernels {
+        const SOURCES: &[&str] = &[COMPLEX_SOURCE, REDUCE_SOURCE, STATE, WINDOW, include_str!("steps.cu")];
+        let threads = (self.width() / 2).next_power_of_two().clamp(2 * WARP, STEP_WINDOW * WARP);
+        let program = self.program("steps", SOURCES).number("THREADS", threads).number("WINDOW", STEP_WINDOW);
+        Kernels { program, threads, shared: 0 }
+    }
+
     pub fn measure(&self) -> Kernels {
-        const SOURCES: &[&str] = &[COMPLEX_SOURCE, STATE, include_str!("measure.cu")];
+        const SOURCES: &[&str] = &[COMPLEX_SOURCE, REDUCE_SOURCE, STATE, include_str!("measure.cu")];
         const MAX_THREADS: usize = 512;
         let threads = self.electrons.div_ceil(self.electrons.div_ceil(MAX_THREADS)).next_multiple_of(WARP);
         let program = self.program("measure", SOURCES).number("THREADS", threads);

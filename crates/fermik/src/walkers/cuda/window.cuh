@@ -1,47 +1,6 @@
-// What a move does to one walker, by one block. Macros: WINDOW, PREFETCH.
+// What a move does to one walker, by one block. Macros: THREADS, WINDOW.
 
 constexpr int WARPS = THREADS / WARP;
-
-// A thread's share of an electron's gradient rows, which can be loaded well before its use.
-struct GradientShare {
-    static constexpr int COLUMNS = (ROW + THREADS - 1) / THREADS;
-    Narrow entries[COLUMNS][3];
-
-    DEVICE void load(const Narrow (&rows)[VGL][ROW]) {
-#pragma unroll
-        for (int at = 0; at < 3 * COLUMNS; at++) {
-            const int column = at / 3 * THREADS + threadIdx.x;
-            entries[at / 3][at % 3] = column < ROW ? rows[1 + at % 3][column] : Narrow{};
-        }
-    }
-
-    // Adds the share's products with the inverse row x.
-    DEVICE void add_products(const Wide* x, Wide (&sums)[3]) const {
-#pragma unroll
-        for (int at = 0; at < 3 * COLUMNS; at++) {
-            const int column = at / 3 * THREADS + threadIdx.x;
-            if (column < ROW) sums[at % 3] = multiply_add(x[column], cast<Wide>(entries[at / 3][at % 3]), sums[at % 3]);
-        }
-    }
-};
-
-// Writes the value, gradient and Laplacian at r to `trial`, and adds this thread's share of the
-// products of the first N of them with the inverse row x.
-template <int N>
-DEVICE void evaluate_trial(const Orbitals& orbitals, const double (&r)[3], const Wide* x, Narrow (*trial)[ROW], Wide (&sums)[N]) {
-    const Place place = locate(orbitals.table, r);
-    if (PREFETCH) prefetch_place(orbitals.table, place, THREADS);
-    for_each_output<LAPLACIAN>(orbitals, place, [&](int output, const Real (&vgl)[VGL]) {
-        const Wide factor = output % PARTS == 0 ? x[output / PARTS] : x[output / PARTS] * from_parts<Wide>(0, 1);
-#pragma unroll
-        for (int row = 0; row < VGL; row++) {
-            reinterpret_cast<Real*>(trial[row])[output] = vgl[row];
-            if (row < N) sums[row] = sums[row] + factor * double(vgl[row]);
-        }
-    });
-}
-
-DEVICE Wide reciprocal(Wide z) { return conjugate(z) * (1 / abs_squared(z)); }
 
 // Keeps `count` inverse rows current when the electron of row `own` takes the values u, with ratio
 // rho: y = rows[own] / rho; x -= (x.u) y; rows[own] = y. A few lanes share each row.

@@ -1,17 +1,12 @@
 //! Orbitals on the CPU: φ = exp(i k·r) q, so each ∂/∂r_a of q becomes ∂/∂r_a + i k_a.
 
-use std::any::TypeId;
 use std::f64::consts::TAU;
 
-use super::evaluate::Job;
-use super::{OrbitalKind, Orbitals, RawOrbitals};
 use crate::device::simd::{Simd, Vector, with_simd};
+use crate::orbitals::{OrbitalKind, Orbitals, RawOrbitals};
 use crate::spline::cpu::{Coefficient, LAPLACIAN_TERMS, Place, SECOND, Scaled, Stencil};
 use crate::spline::{EXPONENTS, Lines, lowered};
-use crate::{Context, Derivatives, Real, Result, Scalar, SimdLevel, TableType};
-
-/// A task evaluates about this many splines, summed over its positions.
-const SPLINES_A_TASK: usize = 1 << 15;
+use crate::{Derivatives, Real, Scalar, SimdLevel, TableType};
 
 /// Evaluates one position at a time, in the table's own precision `R`.
 pub(crate) struct Evaluator<'a, R> {
@@ -286,93 +281,6 @@ fn add_wave_vector<R: Real, S: Simd, const TERMS: usize>(
                     q[term] = k.mul_add(q[lowered(term, axis)].swap_pairs(), q[term]);
                 }
             }
-        }
-    }
-}
-
-/// # Safety
-/// The job's pointers must be valid on the host.
-pub(super) unsafe fn evaluate<O: Real>(
-    context: &mut Context,
-    orbitals: &Orbitals,
-    set: Derivatives,
-    job: &Job<O>,
-) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match orbitals.table().element.is_double() {
-            true => evaluate_in::<f64, O>(context, orbitals, set, job),
-            false => evaluate_in::<f32, O>(context, orbitals, set, job),
-        }
-    }
-}
-
-/// # Safety
-/// As for [`evaluate`].
-unsafe fn evaluate_in<R: Real, O: Real>(
-    context: &mut Context,
-    orbitals: &Orbitals,
-    set: Derivatives,
-    job: &Job<O>,
-) -> Result<()> {
-    let (level, width) = (context.simd, orbitals.width());
-    let is_direct = TypeId::of::<R>() == TypeId::of::<O>() && set.distinct() == set.rows();
-    let (task_len, work_len) = (SPLINES_A_TASK.div_ceil(width), Evaluator::<R>::work_len(orbitals, set));
-    context.threads.for_each((0..job.count).step_by(task_len), |first, scratch| {
-        let (work, staged) = scratch.slice::<R>(work_len + set.distinct() * width)?.split_at_mut(work_len);
-        let mut evaluator = Evaluator::new(orbitals, level, set, work);
-        let end = job.count.min(first + task_len);
-        // SAFETY: every item lies within the job.
-        unsafe {
-            let mut place = evaluator.locate(job.position(first));
-            let mut upcoming = evaluator.lines(&place);
-            for item in first..end {
-                let next = (item + 1 < end).then(|| evaluator.locate(job.position(item + 1)));
-                evaluator.fetch(upcoming);
-                upcoming = next.map_or(Lines::NONE, |next| evaluator.lines(&next));
-                upcoming.start();
-                let out = job.out.offset(item as isize * job.out_stride);
-                if is_direct {
-                    evaluator.write(&place, out.cast(), job.row_stride);
-                } else {
-                    evaluator.write(&place, staged.as_mut_ptr(), width as isize);
-                    with_simd!(level, |_simd| expand(set, staged, width, out, job.row_stride));
-                }
-                place = next.unwrap_or(place);
-            }
-        }
-        Ok(())
-    })
-}
-
-impl<O> Job<O> {
-    /// # Safety
-    /// The job must be on the host, and `item` within it.
-    unsafe fn position(&self, item: usize) -> [f64; 3] {
-        // SAFETY: the caller's promise.
-        [0, 1, 2].map(|axis| unsafe {
-            *self.positions.offset(item as isize * self.position_stride + axis * self.axis_stride)
-        })
-    }
-}
-
-/// Copies distinct derivatives to every output row that holds them, in the output's precision.
-///
-/// # Safety
-/// `out` must lead to the set's rows of `width`, `row_stride` apart.
-#[inline(always)]
-unsafe fn expand<R: Real, O: Real>(
-    set: Derivatives,
-    distinct: &[R],
-    width: usize,
-    out: *mut O,
-    row_stride: isize,
-) {
-    for row in 0..set.rows() {
-        // SAFETY: the caller's promise.
-        let to = unsafe { std::slice::from_raw_parts_mut(out.offset(row as isize * row_stride), width) };
-        for (to, from) in to.iter_mut().zip(&distinct[set.source_of(row) * width..]) {
-            *to = from.cast();
         }
     }
 }
