@@ -52,6 +52,31 @@ class Orbitals:
         table: Literal["f32", "f64", "i16"] = "f32",
         device: str = "cpu",
     ) -> Orbitals: ...
+    @staticmethod
+    def from_plane_waves(
+        lattice: ArrayLike,
+        gvectors: ArrayLike,
+        coefficients: Array,
+        kpoints: ArrayLike | None = None,
+        *,
+        tile: ArrayLike | None = None,
+        meshfactor: float | None = None,
+        grid: Sequence[int] | None = None,
+        complex: bool = True,
+        table: Literal["f32", "f64", "i16"] = "f32",
+        device: str | None = None,
+    ) -> Orbitals: ...
+    @staticmethod
+    def from_grid(
+        lattice: ArrayLike,
+        values: Array,
+        kpoints: ArrayLike | None = None,
+        *,
+        tile: ArrayLike | None = None,
+        complex: bool | None = None,
+        table: Literal["f32", "f64", "i16"] = "f32",
+        device: str | None = None,
+    ) -> Orbitals: ...
     def lowest(self, count: int) -> Orbitals: ...
     def ratios(self, r: Array, rows: Array, counts: Array | None = None) -> Array: ...
     def vgl_ratio(self, r: Array, rows: Array) -> VglRatio: ...

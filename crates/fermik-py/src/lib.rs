@@ -15,6 +15,7 @@ mod arrays;
 mod call;
 mod contexts;
 mod errors;
+mod given;
 mod inverse;
 mod matrix_list;
 mod orbitals;

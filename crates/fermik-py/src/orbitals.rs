@@ -183,7 +183,7 @@ impl Orbitals {
     }
 }
 
-fn tiling(value: &Object<'_>) -> PyResult<Tiling> {
+pub fn tiling(value: &Object<'_>) -> PyResult<Tiling> {
     value.extract().map(Tiling::diagonal).or_else(|_| value.extract().map(Tiling)).map_err(|_| {
         ArgumentError::new_err(format!("tile is {value:?}, but must be 3 integers or 3 x 3 integers"))
     })

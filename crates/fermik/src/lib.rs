@@ -15,7 +15,9 @@ pub use device::{
 pub use error::{Error, Result, Status};
 pub use formats::OrbitalFile;
 pub use inverse::*;
-pub use orbitals::{FileBand, OrbitalKind, Orbitals, Plan, ReadOptions, Tiling, Twist, TwistGroup};
+pub use orbitals::{
+    BandOptions, FileBand, Mesh, OrbitalKind, Orbitals, Plan, ReadOptions, Tiling, Twist, TwistGroup,
+};
 pub use spline::{Derivatives, Lattice, TableShape, TableType};
 pub use walkers::{Samples, Walkers};
 

@@ -34,7 +34,7 @@ impl Tiling {
     }
 
     /// The supercell twist of a k-point, with components in (-1/2, 1/2].
-    fn twist_of(&self, kpoint: [f64; 3]) -> [f64; 3] {
+    pub(super) fn twist_of(&self, kpoint: [f64; 3]) -> [f64; 3] {
         self.0.map(|row| fold((0..3).map(|j| f64::from(row[j]) * kpoint[j]).sum()))
     }
 }
@@ -83,7 +83,7 @@ fn fold(x: f64) -> f64 {
     x - (x - 1e-6).round()
 }
 
-fn is_same_twist(a: [f64; 3], b: [f64; 3]) -> bool {
+pub(super) fn is_same_twist(a: [f64; 3], b: [f64; 3]) -> bool {
     (0..3).map(|i| fold(a[i] - b[i]).powi(2)).sum::<f64>() < SAME_TWIST
 }
 

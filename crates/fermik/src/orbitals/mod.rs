@@ -4,6 +4,7 @@ mod bands;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod evaluate;
+mod given;
 mod plane_waves;
 pub(crate) mod ratios;
 mod read;
@@ -11,6 +12,7 @@ mod read;
 use std::sync::Arc;
 
 pub use bands::{FileBand, Tiling, Twist, TwistGroup};
+pub use given::{BandOptions, Mesh};
 pub use read::{Plan, ReadOptions};
 
 use crate::error::require;

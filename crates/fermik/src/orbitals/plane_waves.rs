@@ -6,6 +6,7 @@ use std::f64::consts::TAU;
 use faer::Mat;
 use num_traits::{One, Zero};
 
+use super::bands::is_same_twist;
 use super::{Band, OrbitalKind, Orbitals, Tiling};
 use crate::error::require;
 use crate::spline::{FourierSeries, GBox, Table, along_axes};
@@ -13,6 +14,8 @@ use crate::{Complex64, Context, Lattice, Result, TableShape};
 
 /// The largest part of a band's squared norm that a coarse grid may drop.
 const MOST_DROPPED: f64 = 1e-4;
+/// A band depends on the earlier ones if less than this part of its norm lies outside their span.
+const LEAST_INDEPENDENT: f64 = 1e-6;
 /// Grids up to this size are even; larger ones have only the factors 2, 3 and 5.
 const SMALL_GRID: usize = 128;
 /// No table with an axis this long fits any memory, so its size need not be rounded.
@@ -45,6 +48,7 @@ pub(super) struct PlaneWaveBand {
     pub coefficients: Vec<Complex64>,
     pub double: bool,
     pub closes_shell: bool,
+    pub kinetic_energy: f64,
 }
 
 pub(super) struct PlaneWaves<'a> {
@@ -53,6 +57,8 @@ pub(super) struct PlaneWaves<'a> {
     pub gvectors: &'a [[i32; 3]],
     /// In the order in which they are filled.
     pub bands: Vec<PlaneWaveBand>,
+    /// Whether each band gets its [`balancing_phase`].
+    pub balances_phases: bool,
 }
 
 impl PlaneWaves<'_> {
@@ -65,10 +71,12 @@ impl PlaneWaves<'_> {
 
         let mut functions: Vec<_> =
             ranks.iter().map(|&rank| (Complex64::one(), &self.bands[rank].coefficients[..])).collect();
-        context.threads.for_each(functions.iter_mut().zip(&ranks), |((phase, _), &rank), _| {
-            *phase = balancing_phase(self.bands[rank].square_sum(&gbox, shape.grid));
-            Ok(())
-        })?;
+        if self.balances_phases {
+            context.threads.for_each(functions.iter_mut().zip(&ranks), |((phase, _), &rank), _| {
+                *phase = balancing_phase(self.bands[rank].square_sum(&gbox, shape.grid));
+                Ok(())
+            })?;
+        }
         let real_part = kind == OrbitalKind::RealToReal;
         let shift = self.bands[0].kpoint.map(|k| if real_part { (2.0 * k).round() / 2.0 } else { 0.0 });
         let series = FourierSeries { gbox: &gbox, shift, functions, real_part };
@@ -76,9 +84,8 @@ impl PlaneWaves<'_> {
         let table = Table::new(context, coefficients, self.lattice, shift.map(|k| k != 0.0))?;
 
         let describe = |&rank: &usize| {
-            let band: &PlaneWaveBand = &self.bands[rank];
-            let PlaneWaveBand { kpoint, double, closes_shell, .. } = *band;
-            Band { kpoint, double, rank, closes_shell, kinetic_energy: self.kinetic_energy(band) }
+            let PlaneWaveBand { kpoint, double, closes_shell, kinetic_energy, .. } = self.bands[rank];
+            Band { kpoint, double, rank, closes_shell, kinetic_energy }
         };
         Orbitals::new(context, table, kind, self.tiling, ranks.iter().map(describe).collect())
     }
@@ -96,16 +103,54 @@ impl PlaneWaves<'_> {
         Ok(())
     }
 
-    /// Σ_G |C_G|² |k + 2πBG|² / 2, for a band of norm 1.
-    fn kinetic_energy(&self, band: &PlaneWaveBand) -> f64 {
-        let (mut energy, mut norm) = (0.0, 0.0);
-        for (g, c) in self.gvectors.iter().zip(&band.coefficients) {
-            let wave = self.lattice.wave_vector(from_fn(|axis| band.kpoint[axis] + f64::from(g[axis])));
-            energy += c.norm_sqr() * wave.iter().map(|k| k * k).sum::<f64>() / 2.0;
-            norm += c.norm_sqr();
+    /// Gives each band what it adds to the kinetic energy of the determinant of the earlier ones. That
+    /// is the energy of its part outside their span, and only bands of one k-point overlap.
+    pub fn find_exact_energies(&mut self) {
+        let mut groups: Vec<([f64; 3], Vec<usize>)> = Vec::new();
+        for (number, band) in self.bands.iter().enumerate() {
+            match groups.iter_mut().find(|(kpoint, _)| is_same_twist(*kpoint, band.kpoint)) {
+                Some((kpoint, members)) if *kpoint == band.kpoint => members.push(number),
+                // One k-point under two names: its bands' G vectors do not line up.
+                Some(_) => break,
+                None => groups.push((band.kpoint, vec![number])),
+            }
         }
-        energy / norm
+        let mut exact = groups.iter().map(|(_, members)| members.len()).sum::<usize>();
+        for (kpoint, members) in groups {
+            let columns = Mat::from_fn(self.gvectors.len(), members.len(), |wave, member| {
+                self.bands[members[member]].coefficients[wave]
+            });
+            let factors = columns.qr();
+            let (basis, triangle) = (factors.compute_thin_Q(), factors.thin_R());
+            for (j, &number) in members.iter().enumerate() {
+                if j >= basis.ncols()
+                    || triangle[(j, j)].norm() < LEAST_INDEPENDENT * columns.col(j).norm_l2()
+                {
+                    exact = exact.min(number);
+                    break;
+                }
+                self.bands[number].kinetic_energy =
+                    kinetic_energy(self.lattice, self.gvectors, kpoint, basis.col_as_slice(j));
+            }
+        }
+        self.bands[..exact].iter_mut().for_each(|band| band.closes_shell = true);
     }
+}
+
+/// Σ_G |C_G|² |k + 2πBG|² / 2, for a band scaled to norm 1.
+pub(super) fn kinetic_energy(
+    lattice: Lattice,
+    gvectors: &[[i32; 3]],
+    kpoint: [f64; 3],
+    coefficients: &[Complex64],
+) -> f64 {
+    let (mut energy, mut norm) = (0.0, 0.0);
+    for (g, c) in gvectors.iter().zip(coefficients) {
+        let wave = lattice.wave_vector(from_fn(|axis| kpoint[axis] + f64::from(g[axis])));
+        energy += c.norm_sqr() * wave.iter().map(|k| k * k).sum::<f64>() / 2.0;
+        norm += c.norm_sqr();
+    }
+    energy / norm
 }
 
 impl PlaneWaveBand {

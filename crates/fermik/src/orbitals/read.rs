@@ -1,6 +1,6 @@
 //! Orbitals from an ESHDF file.
 
-use super::plane_waves::{PlaneWaveBand, PlaneWaves, grid_for};
+use super::plane_waves::{PlaneWaveBand, PlaneWaves, grid_for, kinetic_energy};
 use super::{FileBand, OrbitalKind, Orbitals, Tiling, Twist};
 use crate::error::require;
 use crate::{Context, Error, OrbitalFile, Result, TableShape, TableType};
@@ -98,11 +98,18 @@ impl Orbitals {
         let read = |band: &FileBand| {
             let coefficients = file.coefficients(spin, band.kpoint, band.band)?;
             let FileBand { double, closes_shell, .. } = *band;
-            Ok(PlaneWaveBand { kpoint: file.kpoints[band.kpoint], coefficients, double, closes_shell })
+            let kpoint = file.kpoints[band.kpoint];
+            let kinetic_energy = kinetic_energy(file.lattice, &file.gvectors, kpoint, &coefficients);
+            Ok(PlaneWaveBand { kpoint, coefficients, double, closes_shell, kinetic_energy })
         };
         let bands = plan.bands.iter().map(read).collect::<Result<_>>()?;
-        let waves =
-            PlaneWaves { lattice: file.lattice, tiling: options.tiling, gvectors: &file.gvectors, bands };
+        let waves = PlaneWaves {
+            lattice: file.lattice,
+            tiling: options.tiling,
+            gvectors: &file.gvectors,
+            bands,
+            balances_phases: true,
+        };
         waves.tabulate(context, plan.kind, plan.table)?.lowest(context, plan.count)
     }
 }

@@ -11,6 +11,7 @@ mod inverse_staged;
 mod inverse_status;
 mod orbital_files;
 mod orbitals;
+mod orbitals_given;
 mod orbitals_reference;
 mod steps;
 mod walkers;
@@ -25,6 +26,7 @@ fn main() {
     inverse_status::register(&mut suite);
     orbital_files::register(&mut suite);
     orbitals::register(&mut suite);
+    orbitals_given::register(&mut suite);
     orbitals_reference::register(&mut suite);
     steps::register(&mut suite);
     walkers::register(&mut suite);
