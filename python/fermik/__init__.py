@@ -4,6 +4,9 @@ Arrays may be NumPy's, CuPy's, PyTorch's, JAX's, or anything with DLPack. An ope
 device that holds them, on the caller's current stream, and returns arrays of the same kind.
 """
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from ._errors import (
     ArgumentError,
     ArgumentIndexError,
@@ -47,3 +50,10 @@ __all__ = [
     "set_num_threads",
     "slogdet",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    """Adapters load when they are first used, because they need other packages."""
+    if name in ("pyqmc", "pyscf"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,5 @@
+"""Adapters for PySCF's mean fields."""
+
+from ._orbitals import orbitals
+
+__all__ = ["orbitals"]
