@@ -23,6 +23,7 @@ mod package;
 mod pending;
 mod ratios;
 mod steps;
+mod storage;
 mod walkers;
 
 use pyo3::prelude::*;

@@ -13,10 +13,12 @@ use crate::arrays::{Access, Borrowed, Dtype, Library, Native, Order, with_scalar
 use crate::call::Call;
 use crate::errors::{ArgumentError, checked, parsed, require};
 use crate::package::{imported, named_tuple};
+use crate::storage::run_on;
 
 /// Bloch orbitals of a crystal, tabulated as B-splines on one device.
 ///
-/// They are immutable, and threads may share them. Make them with `Orbitals.read`.
+/// They are immutable, and threads may share them. Make them with `Orbitals.read`. Copies share the
+/// table, and a pickle holds it once however many subsets of it there are.
 ///
 /// `values`, `vgl`, `vgh` and `vghgh` take positions `r` of shape (..., 3) in bohr, in any cell. One
 /// that is not finite gives NaN. The results have type `dtype`: by default that of `out`, or else
@@ -61,13 +63,22 @@ impl Orbitals {
         #[pyo3(from_py_with = parsed)] device: Device,
     ) -> PyResult<Self> {
         let options = ReadOptions { tiling: tile, count, twist, spin, meshfactor, complex, table };
-        let mut call = Call::new(Library::numpy(py), device)?;
-        call.run(|context| fermik::Orbitals::read(context, path, &options)).map(Self)
+        run_on(py, device, |context| fermik::Orbitals::read(context, path, &options)).map(Self)
     }
 
     /// The `count` lowest orbitals. They share this table.
     fn lowest(&self, py: Python<'_>, #[pyo3(from_py_with = checked)] count: usize) -> PyResult<Self> {
-        Call::new(Library::numpy(py), self.0.device())?.run(|context| self.0.lowest(context, count)).map(Self)
+        run_on(py, self.0.device(), |context| self.0.lowest(context, count)).map(Self)
+    }
+
+    /// The orbitals from `start` up to `stop`. They share this table, and evaluate only their part of it.
+    fn subset(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = checked)] start: usize,
+        #[pyo3(from_py_with = checked)] stop: usize,
+    ) -> PyResult<Self> {
+        run_on(py, self.0.device(), |context| self.0.subset(context, start..stop)).map(Self)
     }
 
     /// The values at `r` (..., 3), as an array of shape (..., n), or in `out`.

@@ -8,7 +8,9 @@ mod given;
 mod plane_waves;
 pub(crate) mod ratios;
 mod read;
+pub(crate) mod record;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use bands::{FileBand, Tiling, Twist, TwistGroup};
@@ -91,7 +93,7 @@ struct Selection {
     in_place: usize,
     /// The output of each column, or -1.
     outputs: Array<i32>,
-    span: std::ops::Range<usize>,
+    span: Range<usize>,
     kinetic_energy: Option<f64>,
 }
 
@@ -147,6 +149,51 @@ impl Orbitals {
         );
         self.require_device(context)?;
         Self::filled(context, &self.splines, count)
+    }
+
+    /// The orbitals in `range`, counted within this set. They share the table, and evaluate only
+    /// their own part of it.
+    pub fn subset(&self, context: &Context, range: Range<usize>) -> Result<Self> {
+        let (count, parts) = (self.count(), self.kind().parts());
+        require!(
+            range.start < range.end && range.end <= count,
+            "the range is {range:?}, but must hold at least one orbital and lie within 0..{count}"
+        );
+        let energy = self.kinetic_energy().filter(|_| range.len() == count);
+        self.with_columns(context, &self.columns()[range.start * parts..range.end * parts], energy)
+    }
+
+    /// The table's column for each real number in a row of values.
+    pub fn columns(&self) -> &[u32] {
+        &self.selection.columns
+    }
+
+    /// The orbitals of this table that have these [`Self::columns`] and [`Self::kinetic_energy`].
+    pub fn with_columns(
+        &self,
+        context: &Context,
+        columns: &[u32],
+        kinetic_energy: Option<f64>,
+    ) -> Result<Self> {
+        self.require_device(context)?;
+        require!(!columns.is_empty(), "there are no columns; choose at least one");
+        let splines = self.table().splines;
+        let mut is_free = vec![true; splines];
+        for &column in columns {
+            let was_free = is_free.get_mut(column as usize).is_some_and(std::mem::take);
+            require!(was_free, "column {column} is repeated, or not among the table's {splines}");
+        }
+        let is_pair = |pair: &[u32]| pair[0].is_multiple_of(2) && pair[1..] == [pair[0] + 1];
+        require!(
+            !self.is_complex() || columns.chunks(2).all(is_pair),
+            "complex orbitals need their columns in pairs 2j, 2j + 1"
+        );
+        Self::select(context, &self.splines, columns.to_vec(), kinetic_energy)
+    }
+
+    /// A number that two living sets have in common exactly if they share their table.
+    pub fn table_id(&self) -> usize {
+        Arc::as_ptr(&self.splines).addr()
     }
 
     fn filled(context: &Context, splines: &Arc<Splines>, count: usize) -> Result<Self> {

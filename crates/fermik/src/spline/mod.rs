@@ -8,6 +8,7 @@ pub(crate) mod cpu;
 mod derivatives;
 mod lattice;
 mod lines;
+mod planes;
 
 use std::fmt;
 use std::str::FromStr;
@@ -41,6 +42,8 @@ pub enum TableType {
 }
 
 impl TableType {
+    pub(crate) const ALL: [Self; 3] = [Self::I16, Self::F32, Self::F64];
+
     /// The bytes of one coefficient.
     pub fn size(self) -> usize {
         match self {
@@ -74,7 +77,7 @@ impl FromStr for TableType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let known = [Self::I16, Self::F32, Self::F64].into_iter().find(|kind| kind.to_string() == name);
+        let known = Self::ALL.into_iter().find(|kind| kind.to_string() == name);
         known.ok_or_else(|| Error::Argument(format!("unknown table type {name:?}; use f32, f64 or i16")))
     }
 }
@@ -95,6 +98,12 @@ impl TableShape {
     pub fn bytes(&self) -> Bytes {
         let [x, y, z] = self.points();
         Bytes::of::<u8>(&[x, y, z, self.stride(), self.element.size()])
+    }
+
+    /// The size of the coefficients alone, as they are stored.
+    pub(crate) fn unpadded_bytes(&self) -> Bytes {
+        let [x, y, z] = self.points();
+        Bytes::of::<u8>(&[x, y, z, self.splines, self.element.size()])
     }
 
     /// Whether the table is small enough to stay in a last-level cache.
@@ -127,7 +136,7 @@ impl TableShape {
     }
 }
 
-/// The coefficients of a table, on the host.
+/// The coefficients of a table, on the host or already on the table's device.
 pub(crate) struct Coefficients {
     pub shape: TableShape,
     pub data: Array<u8>,
@@ -181,9 +190,9 @@ impl Table {
             shape,
             lattice,
             antiperiodic,
-            coefficients: match context.device() {
-                Device::Cpu => data,
-                Device::Cuda(_) => Array::from_slice(context, data.host(), data.shape())?,
+            coefficients: match data.device() == context.device() {
+                true => data,
+                false => Array::from_slice(context, data.host(), data.shape())?,
             },
             scales: Array::from_slice(context, &scales, &[scales.len()])?,
             to_cartesian: shape.element.upload(context, to_cartesian.as_flattened())?,
