@@ -74,6 +74,8 @@ class Core(Machine):
         real = random.normal(size=shape)
         return (real + 1j * random.normal(size=shape) if "complex" in dtype else real).astype(dtype)
 
+    put = get = staticmethod(np.asarray)
+
     def cast(self, array, dtype):
         return array.astype(dtype, copy=False)
 
@@ -106,6 +108,12 @@ class Gpu(Machine):
     def normal(self, shape, dtype):
         self.library.manual_seed(0)
         return self.library.randn(shape, dtype=getattr(self.library, dtype), device="cuda")
+
+    def put(self, array):
+        return self.library.from_numpy(array).cuda()
+
+    def get(self, array):
+        return array.cpu().numpy()
 
     def cast(self, array, dtype):
         return array.to(getattr(self.library, dtype))

@@ -1,48 +1,70 @@
-import os
 import time
-from pathlib import Path
 
 import numpy as np
 
 import fermik
+from diamond import QMCPACK, WARMUP_SWEEPS, cases, check_energy
 from measuring import Row, Table
 
 TABLE = Table("Sampling diamond: proposed moves a second", place=3, as_rate=True)
 
-WARMUP_SWEEPS, SWEEPS = 30, 10
-SMALL = Path(__file__).parents[2] / "examples" / "diamond.h5"
+SWEEPS, TIMESTEP = 10, 0.3
 
 
-def cases():
-    """The file, its options, and by device the number of walkers and QMCPACK's moves a second."""
-    yield SMALL, {"tile": (3, 3, 3)}, {"cpu": (16, 424e3), "cuda": (3696, 3.21e6)}
-    if data := os.environ.get("FERMIK_TEST_DATA"):
-        large = Path(data, "orbitals", "diamond_4x4x6.h5")
-        yield large, {"tile": (4, 4, 6), "meshfactor": 2}, {"cpu": (8, 52.5e3), "cuda": (1056, 1.34e6)}
+def in_sweeps(machine, orbitals, count):
+    spins = [fermik.Walkers.random(orbitals, count, seed) for seed in (0, 1)]
+
+    def sweep(steps):
+        """The spins take turns, as they would in a product of determinants."""
+        return [walkers.sweep(1, seed=seed) for _ in range(steps) for seed, walkers in enumerate(spins)]
+
+    sweep(WARMUP_SWEEPS)
+    seconds, energies = [], []
+    for _ in range(machine.rounds):
+        started, samples = time.perf_counter(), sweep(SWEEPS)
+        seconds.append((time.perf_counter() - started) / sum(each.proposed for each in samples))
+        energies += [each.kinetic_energy for each in samples]
+    check_energy(np.reshape(energies, (-1, 2 * count)).mean(axis=0), orbitals)
+    return min(seconds)
+
+
+def drift(gradient):
+    return (
+        gradient * (2 * TIMESTEP / (1 + (1 + 2 * TIMESTEP * (gradient * gradient).sum(-1)) ** 0.5))[:, None]
+    )
+
+
+def step_by_step(machine, orbitals, count):
+    """The same moves, decided by the caller in the device's arrays. All of its work is counted."""
+    library, random = machine.library, np.random.default_rng(0)
+    walkers = fermik.Walkers.random(orbitals, count, like=machine.put(np.zeros(1)))
+    walkers.sweep(WARMUP_SWEEPS // 3)
+    seconds, energies = [], []
+    for _ in range(machine.rounds + 1):
+        diffusions = machine.put(random.normal(0, TIMESTEP**0.5, (orbitals.count, count, 3)))
+        uniforms = machine.put(random.random((orbitals.count, count)))
+        started, positions = time.perf_counter(), walkers.positions
+        thresholds = uniforms * library.exp((diffusions * diffusions).sum(-1) * (-0.5 / TIMESTEP))
+        for electron in range(orbitals.count):
+            step = drift(walkers.gradient(electron)) + diffusions[electron]
+            ratio, gradient = walkers.propose(electron, positions[:, electron] + step)
+            back = step + drift(gradient)
+            walkers.accept(
+                ratio * ratio * library.exp((back * back).sum(-1) * (-0.5 / TIMESTEP)) > thresholds[electron]
+            )
+        energies.append(machine.get(walkers.kinetic_energy()))
+        seconds.append((time.perf_counter() - started) / (count * orbitals.count))
+    check_energy(np.mean(energies, axis=0), orbitals)
+    return min(seconds)
 
 
 def rows(machine):
-    for path, options, by_device in cases():
-        count, qmcpack = by_device[machine.device]
-        orbitals = fermik.Orbitals.read(path, device=machine.device, **options)
-        spins = [fermik.Walkers.random(orbitals, count, seed) for seed in (0, 1)]
-
-        def sweep(steps, spins=spins):
-            """The spins take turns, as they would in a product of determinants."""
-            return [walkers.sweep(1, seed=seed) for _ in range(steps) for seed, walkers in enumerate(spins)]
-
-        sweep(WARMUP_SWEEPS)
-        seconds, energies = [], []
-        for _ in range(machine.rounds):
-            started, samples = time.perf_counter(), sweep(SWEEPS)
-            seconds.append((time.perf_counter() - started) / sum(each.proposed for each in samples))
-            energies += [each.kinetic_energy for each in samples]
-        means = np.reshape(energies, (-1, 2 * count)).mean(axis=0)
-        # The margin of a thousandth allows for the splines' error.
-        if (
-            not abs(means.mean() - orbitals.kinetic_energy)
-            < 5 * means.std() / means.size**0.5 + 1e-3 * means.mean()
-        ):
-            raise RuntimeError(f"the kinetic energy is {means.mean()}, not {orbitals.kinetic_energy}")
-        case = f"{orbitals.count} electrons a spin, {count} walkers"
-        yield Row(case, {"fermik": min(seconds), "QMCPACK 4.3.9 (not rerun)": 1 / qmcpack})
+    for case in cases():
+        orbitals, count = case.read(machine), case.walkers[machine.device]
+        # A caller's own small operations need more walkers to be spread over.
+        for how, measure, walkers in [("sweep", in_sweeps, count), ("step by step", step_by_step, 8 * count)]:
+            seconds = {
+                "fermik": measure(machine, orbitals, walkers),
+                QMCPACK: 1 / case.qmcpack_moves[machine.device],
+            }
+            yield Row(f"{orbitals.count} electrons a spin, {how}, {walkers} walkers", seconds)
