@@ -38,7 +38,7 @@ def step_by_step(machine, orbitals, count):
     """The same moves, decided by the caller in the device's arrays. All of its work is counted."""
     library, random = machine.library, np.random.default_rng(0)
     walkers = fermik.Walkers.random(orbitals, count, like=machine.put(np.zeros(1)))
-    walkers.sweep(WARMUP_SWEEPS // 3)
+    walkers.sweep(WARMUP_SWEEPS)
     seconds, energies = [], []
     for _ in range(machine.rounds + 1):
         diffusions = machine.put(random.normal(0, TIMESTEP**0.5, (orbitals.count, count, 3)))
