@@ -1,5 +1,6 @@
 //! ESHDF 2.x: the plane-wave orbital files that pw2qmcpack and convertpw4qmc write.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::hdf5::Reader;
@@ -8,6 +9,8 @@ use crate::{Complex64, Lattice, Result};
 const REMEDY: &str = "convert the orbitals again with pw2qmcpack or convertpw4qmc";
 /// How far the 2-norm of a band may lie from 1.
 const NORM_TOLERANCE: f64 = 1e-6;
+/// How far a G vector may lie beyond what the others account for.
+const LARGEST_GAP: usize = 16;
 
 /// An open orbital file. Everything but the bands' coefficients has been read and checked.
 pub struct OrbitalFile {
@@ -49,7 +52,9 @@ impl OrbitalFile {
 
         let name = "electrons/kpoint_0/gvectors";
         let waves = reader.shape(name)?.first().map_or(1, |&waves| waves.max(1));
-        let gvectors = bytemuck::cast_slice(&reader.integers::<i32>(name, &[waves, 3])?).to_vec();
+        let gvectors: Vec<[i32; 3]> =
+            bytemuck::cast_slice(&reader.integers::<i32>(name, &[waves, 3])?).to_vec();
+        require_compact(&reader, &gvectors)?;
         // The counts are only a default, which converters leave out or fill with -1.
         let electrons = reader.integers("electrons/number_of_electrons", &[2]).ok();
         let electrons = electrons.map(|counts| [counts[0], counts[1]]);
@@ -98,6 +103,18 @@ impl OrbitalFile {
         }
         Ok(bytemuck::cast_slice(&parts).to_vec())
     }
+}
+
+/// G vectors fill a sphere. One that damage has thrown far outside it would call for a huge grid.
+fn require_compact(reader: &Reader, gvectors: &[[i32; 3]]) -> Result<()> {
+    for axis in 0..3 {
+        let used: HashSet<i32> = gvectors.iter().map(|g| g[axis]).collect();
+        if let Some(g) = gvectors.iter().find(|g| g[axis].unsigned_abs() as usize > used.len() + LARGEST_GAP)
+        {
+            return Err(reader.malformed(format_args!("the G vector {g:?} lies far from all others")));
+        }
+    }
+    Ok(())
 }
 
 fn require_supported(reader: &Reader) -> Result<()> {

@@ -23,18 +23,22 @@ pub fn register(suite: &mut Suite) {
     add!(suite.once, &[Need::Data], unsupported_public_files_are_refused);
 }
 
-struct Dataset {
-    name: String,
+pub struct Dataset {
+    pub name: String,
     shape: Vec<u64>,
     datatype: DatatypeMessage,
-    bytes: Vec<u8>,
-    compressed: bool,
+    pub bytes: Vec<u8>,
+    pub compressed: bool,
 }
 
-/// Writes the example file again, with each dataset replaced by what `edit` makes of it.
 fn rewritten(edit: impl Fn(Dataset) -> Vec<Dataset>) -> tempfile::TempPath {
+    rewritten_from(DIAMOND, edit)
+}
+
+/// Writes a file again, with each dataset replaced by what `edit` makes of it.
+pub fn rewritten_from(from: impl AsRef<Path>, edit: impl Fn(Dataset) -> Vec<Dataset>) -> tempfile::TempPath {
     let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-    let (from, to) = (H5File::open(DIAMOND).unwrap(), H5File::create(&path).unwrap());
+    let (from, to) = (H5File::open(from).unwrap(), H5File::create(&path).unwrap());
     let mut groups = std::collections::HashSet::new();
     for name in from.dataset_names().unwrap() {
         let source = from.dataset(&name).unwrap();
@@ -117,13 +121,14 @@ fn two_spins_have_their_own_bands() {
 }
 
 fn broken_contents_are_named() {
-    let cases: [(&str, Vec<u8>, &str); 8] = [
+    let cases: [(&str, Vec<u8>, &str); 9] = [
         ("format", b"other!".into(), "not an orbital file"),
         ("version", 1i32.to_le_bytes().into(), "version is [1, 1, 0]"),
         ("primitive_vectors", vec![0; 24], "do not span a cell"),
         ("number_of_kpoints", i32::MAX.to_le_bytes().into(), "kpoint_27/reduced_k is missing"),
         ("number_of_spins", (-1i32).to_le_bytes().into(), "number_of_spins holds -1"),
         ("number_of_states", 9i32.to_le_bytes().into(), "shape [4] instead of [9]"),
+        ("gvectors", 200i32.to_le_bytes().into(), "lies far from all others"),
         ("kpoint_0/spin_0/state_1/psi_g", f64::NAN.to_le_bytes().into(), "state_1/psi_g holds NaN"),
         ("kpoint_0/spin_0/state_2/psi_g", 0.5f64.to_le_bytes().into(), "state_2/psi_g has norm"),
     ];
