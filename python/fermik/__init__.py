@@ -20,9 +20,10 @@ from ._errors import (
 )
 from ._native import VERSION as __version__
 from ._native import Orbitals, Walkers, devices, get_num_threads, inverse, set_num_threads, slogdet
-from ._results import Derivatives, Inverse, Proposal, Samples, Slogdet, Vgh, Vghgh, Vgl, VglRatio
+from ._results import Accuracy, Derivatives, Inverse, Proposal, Samples, Slogdet, Vgh, Vghgh, Vgl, VglRatio
 
 __all__ = [
+    "Accuracy",
     "ArgumentError",
     "ArgumentIndexError",
     "ArgumentTypeError",

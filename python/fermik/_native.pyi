@@ -5,7 +5,19 @@ from typing import Any, Literal, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._results import Array, Derivatives, Inverse, Proposal, Samples, Slogdet, Vgh, Vghgh, Vgl, VglRatio
+from ._results import (
+    Accuracy,
+    Array,
+    Derivatives,
+    Inverse,
+    Proposal,
+    Samples,
+    Slogdet,
+    Vgh,
+    Vghgh,
+    Vgl,
+    VglRatio,
+)
 
 __all__ = [
     "VERSION",
@@ -51,6 +63,8 @@ class Orbitals:
         complex: bool = False,
         table: Literal["f32", "f64", "i16"] = "f32",
         device: str = "cpu",
+        *,
+        coefficients: str | os.PathLike[str] | None = None,
     ) -> Orbitals: ...
     @staticmethod
     def from_plane_waves(
@@ -81,6 +95,24 @@ class Orbitals:
     def ratios(self, r: Array, rows: Array, counts: Array | None = None) -> Array: ...
     def vgl_ratio(self, r: Array, rows: Array) -> VglRatio: ...
     def subset(self, start: int, stop: int) -> Orbitals: ...
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+    @staticmethod
+    def load(path: str | os.PathLike[str], device: str = "cpu") -> Orbitals: ...
+    def save_qmcpack(self, path: str | os.PathLike[str], *, alignment: int) -> None: ...
+    @staticmethod
+    def qmcpack_name(
+        path: str | os.PathLike[str],
+        tile: ArrayLike = (1, 1, 1),
+        count: int | None = None,
+        twist: int | Sequence[float] | NDArray[np.floating[Any]] = 0,
+        spin: int = 0,
+        meshfactor: float = 1.0,
+        complex: bool = False,
+        *,
+        name: str = "einspline",
+    ) -> str: ...
+    @property
+    def interpolation_error(self) -> Accuracy: ...
     def __copy__(self) -> Orbitals: ...
     def __deepcopy__(self, memo: object, /) -> Orbitals: ...
     def _to_bytes(self) -> bytes: ...

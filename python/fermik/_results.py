@@ -49,6 +49,14 @@ class Vghgh(NamedTuple):
     third: Array
 
 
+class Accuracy(NamedTuple):
+    """Root mean square errors of orbitals, each relative to its quantity's own."""
+
+    value: float
+    gradient: float
+    laplacian: float
+
+
 class Samples(NamedTuple):
     """The local kinetic energy (steps, walkers) in hartree after each sweep, and numbers of moves."""
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fermik::{Derivatives, Device, ReadOptions, Scalar, TableType, Tiling, Twist};
+use fermik::{Derivatives, Device, OrbitalFile, ReadOptions, Scalar, TableType, Tiling, Twist};
 use numpy::PyArray2;
 use pyo3::prelude::*;
 use pyo3::types::PySlice;
@@ -40,14 +40,16 @@ impl Orbitals {
     ///     complex: Whether the orbitals are complex.
     ///     table: The type of the coefficients: "f32", "f64" or "i16".
     ///     device: Where the table lies: "cpu", "cuda" or "cuda:N".
+    ///     coefficients: QMCPACK's coefficient file for these options, to take the table from. It is
+    ///         compared with the plane waves, and refused if it is stale.
     #[staticmethod]
     #[pyo3(
         signature = (
             path, tile=Tiling::default(), count=None, twist=Twist::Number(0), spin=0, meshfactor=1.0,
-            complex=false, table=TableType::F32, device=Device::Cpu
+            complex=false, table=TableType::F32, device=Device::Cpu, *, coefficients=None
         ),
         text_signature = "(path, tile=(1, 1, 1), count=None, twist=0, spin=0, meshfactor=1.0, complex=False, \
-                          table='f32', device='cpu')"
+                          table='f32', device='cpu', *, coefficients=None)"
     )]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn read(
@@ -61,9 +63,16 @@ impl Orbitals {
         #[pyo3(from_py_with = checked)] complex: bool,
         #[pyo3(from_py_with = parsed)] table: TableType,
         #[pyo3(from_py_with = parsed)] device: Device,
+        #[pyo3(from_py_with = checked)] coefficients: Option<PathBuf>,
     ) -> PyResult<Self> {
         let options = ReadOptions { tiling: tile, count, twist, spin, meshfactor, complex, table };
-        run_on(py, device, |context| fermik::Orbitals::read(context, path, &options)).map(Self)
+        let read = |context: &mut _| match coefficients {
+            Some(saved) => {
+                fermik::Orbitals::from_qmcpack(context, &OrbitalFile::open(path)?, &options, saved)
+            }
+            None => fermik::Orbitals::read(context, path, &options),
+        };
+        run_on(py, device, read).map(Self)
     }
 
     /// The `count` lowest orbitals. They share this table.
@@ -187,6 +196,15 @@ impl Orbitals {
         self.0.kinetic_energy()
     }
 
+    /// An estimate of the relative RMS error of the `value`, `gradient` and `laplacian`.
+    ///
+    /// It is good to about a factor of 2, and samples the table anew each time.
+    #[getter]
+    fn interpolation_error<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let error = run_on(py, self.0.device(), |context| self.0.interpolation_error(context))?;
+        imported!(py, "fermik._results", "Accuracy")?.call1((error.value, error.gradient, error.laplacian))
+    }
+
     fn __repr__(&self) -> String {
         let (kind, table) = (if self.complex() { "complex" } else { "real" }, self.0.table());
         let (count, device) = (self.count(), self.0.device());
@@ -200,7 +218,7 @@ pub fn tiling(value: &Object<'_>) -> PyResult<Tiling> {
     })
 }
 
-fn twist(value: &Object<'_>) -> PyResult<Twist> {
+pub fn twist(value: &Object<'_>) -> PyResult<Twist> {
     value.extract().map(Twist::Vector).or_else(|_| value.extract().map(Twist::Number)).map_err(|_| {
         ArgumentError::new_err(format!("twist is {value:?}, but must be a number from 0 or a vector of 3"))
     })

@@ -16,7 +16,8 @@ pub use error::{Error, Result, Status};
 pub use formats::OrbitalFile;
 pub use inverse::*;
 pub use orbitals::{
-    BandOptions, FileBand, Mesh, OrbitalKind, Orbitals, Plan, ReadOptions, Tiling, Twist, TwistGroup,
+    Accuracy, BandOptions, FileBand, Mesh, OrbitalKind, Orbitals, Plan, ReadOptions, Tiling, Twist,
+    TwistGroup,
 };
 pub use spline::{Derivatives, Lattice, TableShape, TableType};
 pub use walkers::{Samples, Walkers};

@@ -63,7 +63,7 @@ impl Source for &[u8] {
     }
 
     fn expect_table(&mut self, shape: TableShape) -> Result<()> {
-        take(&mut { *self }, "the table", shape.unpadded_bytes()).map(drop)
+        take(&mut { *self }, "the table", shape.bytes_with(shape.splines)).map(drop)
     }
 
     fn plane(&mut self, _: TableShape, _: usize, plane: &mut [u8]) -> Result<()> {

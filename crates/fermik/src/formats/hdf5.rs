@@ -3,16 +3,20 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use bytemuck::cast_slice_mut;
 use rust_hdf5::{H5Dataset, H5File};
 
-use crate::{Bytes, Device, Error, Result};
+use crate::{Bytes, Device, Error, Result, TableShape, TableType};
 
-/// Datasets from this many elements on are weighed against the free memory before they are read.
+/// Datasets from this size on are weighed against the file and the free memory before they are read.
 const LARGE: usize = 1 << 24;
+/// Deflate shrinks no data by more than this factor.
+const MOST_COMPRESSED: f64 = 1032.0;
 
 pub(super) struct Reader {
     path: PathBuf,
     file: H5File,
+    size: Bytes,
     /// What to tell the user to do about a file that breaks its format.
     remedy: &'static str,
 }
@@ -20,14 +24,15 @@ pub(super) struct Reader {
 impl Reader {
     pub fn open(path: &Path, remedy: &'static str) -> Result<Self> {
         let fail = |problem| Error::File { path: path.into(), problem };
-        std::fs::File::open(path)
+        let metadata = std::fs::File::open(path)
+            .and_then(|file| file.metadata())
             .map_err(|error| fail(format!("cannot be opened: {error}; check the path")))?;
         // Cluster file systems often have no locks, and reading needs none.
         let file = H5File::options().no_locking().open(path).map_err(|error| {
             let cause = one_line(error);
             fail(format!("not an HDF5 file, or cut short ({cause}); check the path, or copy the file again"))
         })?;
-        Ok(Self { path: path.into(), file, remedy })
+        Ok(Self { path: path.into(), file, size: Bytes(metadata.len() as f64), remedy })
     }
 
     pub fn error(&self, problem: String) -> Error {
@@ -64,16 +69,59 @@ impl Reader {
         if found.iter().filter(|&&extent| extent != 1).ne(shape.iter().filter(|&&extent| extent != 1)) {
             return Err(self.malformed(format_args!("/{name} has shape {found:?} instead of {shape:?}")));
         }
+        let dataset = self.dataset(name)?;
+        let declared = Bytes(Bytes::of::<u8>(shape).0 * dataset.element_size() as f64);
+        let most = self.size.0 * if dataset.is_chunked() { MOST_COMPRESSED } else { 1.0 };
+        if declared.0 > most.max(LARGE as f64) {
+            return Err(
+                self.unreadable(name, format_args!("it declares {declared} in a file of {}", self.size))
+            );
+        }
+        Ok(dataset)
+    }
+
+    /// [`Self::shaped`], for a dataset that is read in one piece.
+    fn affordable(&self, name: &str, shape: &[usize]) -> Result<H5Dataset> {
+        let dataset = self.shaped(name, shape)?;
         if Bytes::of::<u8>(shape).0 >= LARGE as f64 {
             let what = format!("/{name} of {:?}", self.path);
             Bytes::of::<[f64; 2]>(shape).require(Device::Cpu, &what, self.remedy)?;
         }
-        self.dataset(name)
+        Ok(dataset)
+    }
+
+    /// Fails unless the dataset is a table of this shape, in rows of `width` elements.
+    pub fn require_table(&self, name: &str, shape: TableShape, width: usize) -> Result<()> {
+        let (size, element) = (self.shaped(name, &shape.extents(width))?.element_size(), shape.element);
+        if size != element.size() {
+            return Err(
+                self.malformed(format_args!("/{name} has elements of {size} bytes instead of {element}"))
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads plane `x` of a table that has passed [`Self::require_table`].
+    pub fn plane(
+        &self,
+        name: &str,
+        shape: TableShape,
+        width: usize,
+        x: usize,
+        plane: &mut [u8],
+    ) -> Result<()> {
+        let (table, [start, count]) = (self.dataset(name)?, plane_at(shape, width, x));
+        let read = match shape.element {
+            TableType::I16 => table.read_slice_into::<i16>(cast_slice_mut(plane), &start, &count),
+            TableType::F32 => table.read_slice_into::<f32>(cast_slice_mut(plane), &start, &count),
+            TableType::F64 => table.read_slice_into::<f64>(cast_slice_mut(plane), &start, &count),
+        };
+        read.map_err(|error| self.unreadable(name, error))
     }
 
     /// Finite numbers of any floating-point type.
     pub fn floats(&self, name: &str, shape: &[usize]) -> Result<Vec<f64>> {
-        let values = self.shaped(name, shape)?.read_numeric_as::<f64>();
+        let values = self.affordable(name, shape)?.read_numeric_as::<f64>();
         let values = self.whole(name, shape, values)?;
         match values.iter().find(|value| !value.is_finite()) {
             Some(value) => Err(self.malformed(format_args!("/{name} holds {value}"))),
@@ -83,7 +131,7 @@ impl Reader {
 
     /// Integers of any stored width that fit `T`.
     pub fn integers<T: TryFrom<i64>>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {
-        let values = self.shaped(name, shape)?.read_numeric_as::<i64>();
+        let values = self.affordable(name, shape)?.read_numeric_as::<i64>();
         let convert = |value| {
             T::try_from(value)
                 .map_err(|_| self.malformed(format_args!("/{name} holds {value}, which is out of range")))
@@ -110,6 +158,16 @@ impl Reader {
 }
 
 /// Library errors can quote bytes of the file.
-fn one_line(error: impl Display) -> String {
+pub(super) fn one_line(error: impl Display) -> String {
     error.to_string().replace(char::is_control, " ")
+}
+
+pub(super) fn extents(shape: &[usize]) -> Vec<u64> {
+    shape.iter().map(|&extent| extent as u64).collect()
+}
+
+/// The start and the extents of plane `x` of a table.
+pub(super) fn plane_at(shape: TableShape, width: usize, x: usize) -> [Vec<u64>; 2] {
+    let [_, y, z] = shape.points();
+    [extents(&[x, 0, 0, 0]), extents(&[1, y, z, width])]
 }

@@ -3,5 +3,9 @@
 mod bytes;
 mod eshdf;
 mod hdf5;
+mod qmcpack;
+mod saved;
+mod writer;
 
 pub use eshdf::OrbitalFile;
+pub(crate) use qmcpack::CoefficientFile;

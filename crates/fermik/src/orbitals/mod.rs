@@ -1,11 +1,13 @@
 //! Bloch orbitals of a crystal, tabulated as B-splines over its primitive cell.
 
+mod accuracy;
 mod bands;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod evaluate;
 mod given;
 mod plane_waves;
+mod qmcpack;
 pub(crate) mod ratios;
 mod read;
 pub(crate) mod record;
@@ -13,6 +15,7 @@ pub(crate) mod record;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use accuracy::Accuracy;
 pub use bands::{FileBand, Tiling, Twist, TwistGroup};
 pub use given::{BandOptions, Mesh};
 pub use read::{Plan, ReadOptions};
@@ -177,6 +180,7 @@ impl Orbitals {
     ) -> Result<Self> {
         self.require_device(context)?;
         require!(!columns.is_empty(), "there are no columns; choose at least one");
+        require!(kinetic_energy.is_none_or(f64::is_finite), "the kinetic energy must be finite");
         let splines = self.table().splines;
         let mut is_free = vec![true; splines];
         for &column in columns {

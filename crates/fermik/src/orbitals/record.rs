@@ -102,7 +102,7 @@ impl Orbitals {
     pub(crate) fn record_len(&self, context: &Context) -> Result<usize> {
         self.require_device(context)?;
         let fields: usize = self.fields(context)?.iter().map(|field| field.numbers.bytes().len()).sum();
-        Ok(fields + self.table().unpadded_bytes().0 as usize + size_of::<i64>())
+        Ok(fields + self.table().bytes_with(self.table().splines).0 as usize + size_of::<i64>())
     }
 
     pub(crate) fn write_record(&self, context: &Context, sink: &mut impl Sink) -> Result<()> {

@@ -3,6 +3,7 @@
 //! q(r) = Σ_xyz w_x w_y w_z c[i + x][j + y][k + z], where (i, j, k) is the grid cell that holds r.
 //! The table is c[Mx + 3][My + 3][Mz + 3][stride], so one position reads 16 runs of 4 rows.
 
+mod accuracy;
 mod build;
 pub(crate) mod cpu;
 mod derivatives;
@@ -13,6 +14,7 @@ mod planes;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use accuracy::spread;
 pub(crate) use build::{FourierSeries, GBox, along_axes};
 pub use derivatives::Derivatives;
 pub(crate) use derivatives::{EXPONENTS, lowered};
@@ -96,14 +98,18 @@ pub struct TableShape {
 impl TableShape {
     /// The memory that the table takes.
     pub fn bytes(&self) -> Bytes {
-        let [x, y, z] = self.points();
-        Bytes::of::<u8>(&[x, y, z, self.stride(), self.element.size()])
+        self.bytes_with(self.stride())
     }
 
-    /// The size of the coefficients alone, as they are stored.
-    pub(crate) fn unpadded_bytes(&self) -> Bytes {
+    /// The size of the table if its rows had `width` elements.
+    pub(crate) fn bytes_with(&self, width: usize) -> Bytes {
+        Bytes(Bytes::of::<u8>(&self.extents(width)).0 * self.element.size() as f64)
+    }
+
+    /// The axes of the table if its rows had `width` elements.
+    pub(crate) fn extents(&self, width: usize) -> [usize; 4] {
         let [x, y, z] = self.points();
-        Bytes::of::<u8>(&[x, y, z, self.splines, self.element.size()])
+        [x, y, z, width]
     }
 
     /// Whether the table is small enough to stay in a last-level cache.
