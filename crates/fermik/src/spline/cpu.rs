@@ -7,6 +7,8 @@
 //!
 //! `TERMS` names the set of derivatives: 1, 10 or 20 partial derivatives, or [`LAPLACIAN_TERMS`].
 
+use std::ops::Range;
+
 use num_traits::Zero;
 
 use super::derivatives::LAPLACIAN_ROW;
@@ -148,6 +150,7 @@ pub(crate) struct Stencil<C: Coefficient, S: Simd, const TERMS: usize> {
     fraction_z: Vector<C::Real, S>,
     /// The weights of the first and the last coefficient along z, in the value and the slope.
     outer_z: [[Vector<C::Real, S>; 2]; 2],
+    z: [C::Real; 4],
     xy: [[C::Real; RUNS]; TERMS],
 }
 
@@ -162,7 +165,7 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
             *offset = run / 4 * step_x + run % 4 * step_y;
         }
         // The first rows arrive while the weights are computed.
-        for row in 0..4 * (CENTRAL_RUN + 1) {
+        for row in 0..if TERMS == 1 { 0 } else { 4 * (CENTRAL_RUN + 1) } {
             let start = corner.wrapping_add(offsets[row / 4] + row % 4 * table.stride + first_column);
             prefetch_near(start);
             prefetch_near(start.wrapping_byte_add(CACHE_LINE));
@@ -196,9 +199,7 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
             sign: Vector::splat(simd, sign),
             offsets,
             fraction_z: Vector::splat(simd, place.fraction[2].cast()),
-            outer_z,
-            xy,
-        }
+            outer_z, z: z[0], xy }
     }
 
     /// The sums for `ACROSS` vectors of splines from `column` on, to be passed to [`Self::finish`].
@@ -235,6 +236,38 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
             sums[0] = self.sign.mul_add(centre, sums[0]);
         }
         sums
+    }
+
+    /// The sums of the values alone for whole vectors of `columns`, into those columns of `sums`.
+    ///
+    /// Values are limited by how fast their rows arrive, so the rows are read in the order of memory,
+    /// `ROWS` at a time.
+    ///
+    /// # Safety
+    /// The columns must lie within the table's stride, and `sums` must hold them.
+    #[inline(always)]
+    pub unsafe fn stream_values<const ROWS: usize>(&self, columns: Range<usize>, sums: *mut C::Real) {
+        let (simd, stride) = (self.simd, self.table.stride);
+        for first in (0..4 * RUNS).step_by(ROWS) {
+            let (run, z) = (first / 4, first % 4);
+            let mut weights = [Vector::splat(simd, self.xy[0][run]); ROWS];
+            for (row, weight) in weights.iter_mut().enumerate() {
+                *weight = *weight * Vector::splat(simd, self.z[z + row]);
+            }
+            let rows = self.corner.wrapping_add(self.offsets[run] + z * stride);
+            let mut column = columns.start;
+            while column < columns.end {
+                // SAFETY: the caller's promise, and `locate` keeps the 64 rows inside the table.
+                unsafe {
+                    let mut sum = weights[0] * self.load(rows.add(column));
+                    for (row, weight) in weights.iter().enumerate().skip(1) {
+                        sum = weight.mul_add(self.load(rows.add(row * stride + column)), sum);
+                    }
+                    (if first == 0 { sum } else { sum + Vector::load(simd, sums.add(column)) }).store(sums.add(column));
+                }
+                column += Vector::<C::Real, S>::LANES;
+            }
+        }
     }
 
     /// The Cartesian derivatives of the vector of splines at `column`, in the order of [`EXPONENTS`]

@@ -12,6 +12,8 @@ use crate::device::simd::{CACHE_LINE, prefetch};
 const BURST: usize = 4 * CACHE_LINE;
 /// The steps that memory takes to deliver a burst. The last-level cache takes one.
 const STEPS_FROM_MEMORY: usize = 3;
+/// The bursts that a core can wait for at once.
+const BURSTS_IN_FLIGHT: usize = 16;
 
 /// The lines of one position that have not been asked for yet, in the order of memory.
 #[derive(Clone, Copy)]
@@ -68,18 +70,23 @@ impl Lines {
         self.wait -= 1;
         if self.wait == 0 {
             self.wait = self.interval;
-            if let Some(start) = self.next_burst() {
-                for at in (0..BURST).step_by(CACHE_LINE) {
-                    prefetch(start.wrapping_add(at));
-                }
+            self.prefetch_burst();
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_burst(&mut self) {
+        if let Some(start) = self.next_burst() {
+            for at in (0..BURST).step_by(CACHE_LINE) {
+                prefetch(start.wrapping_add(at));
             }
         }
     }
 
     /// Prefetches as many lines as a core can wait for at once.
     pub fn start(&mut self) {
-        for _ in 0..16 * self.interval.min(STEPS_FROM_MEMORY) {
-            self.step();
+        for _ in 0..BURSTS_IN_FLIGHT {
+            self.prefetch_burst();
         }
     }
 
@@ -89,10 +96,15 @@ impl Lines {
     /// The table must be alive.
     pub unsafe fn fetch(mut self) {
         while let Some(start) = self.next_burst() {
-            for at in (0..BURST).step_by(CACHE_LINE) {
-                // SAFETY: the byte lies within the run.
-                unsafe { start.wrapping_add(at).min(self.end.sub(1)).read_volatile() };
+            // SAFETY: the bytes lie within the run.
+            unsafe {
+                let mut line = start;
+                while line < self.end {
+                    line.read_volatile();
+                    line = line.wrapping_add(CACHE_LINE);
+                }
             }
+            self.next = self.end;
         }
     }
 }

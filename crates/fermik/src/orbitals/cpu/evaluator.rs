@@ -8,6 +8,9 @@ use crate::spline::cpu::{Coefficient, LAPLACIAN_TERMS, Place, SECOND, Scaled, St
 use crate::spline::{EXPONENTS, Lines, lowered};
 use crate::{Derivatives, Real, Scalar, SimdLevel, TableType};
 
+/// Bytes from which a row of the table is long.
+const LONG_ROW: usize = 512;
+
 /// Evaluates one position at a time, in the table's own precision `R`.
 pub(crate) struct Evaluator<'a, R> {
     orbitals: &'a Orbitals,
@@ -45,7 +48,7 @@ impl<'a, R: Real> Evaluator<'a, R> {
     /// # Safety
     /// The lines must come from [`Self::lines`].
     pub unsafe fn fetch(&self, lines: Lines) {
-        if !self.is_cached {
+        if !self.is_cached && self.set != Derivatives::Value {
             // SAFETY: the evaluator keeps the table alive.
             unsafe { lines.fetch() }
         }
@@ -70,7 +73,7 @@ impl<'a, R: Real> Evaluator<'a, R> {
     }
 
     fn source(&self) -> Source<'_> {
-        Source { orbitals: self.orbitals, raw: &self.raw, level: self.level, set: self.set }
+        Source { orbitals: self.orbitals, raw: &self.raw, level: self.level, set: self.set, is_cached: self.is_cached }
     }
 }
 
@@ -80,6 +83,7 @@ struct Source<'a> {
     raw: &'a RawOrbitals,
     level: SimdLevel,
     set: Derivatives,
+    is_cached: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +112,7 @@ unsafe fn write<C: Coefficient>(source: Source<'_>, place: &Place, rows: Rows<C:
         };
     }
     match source.set {
-        Derivatives::Value => run!(1, 4),
+        Derivatives::Value => run!(1, 1),
         Derivatives::Laplacian => run!(LAPLACIAN_TERMS, 2),
         Derivatives::Hessian => run!(10, 1),
         Derivatives::Third => run!(20, 1),
@@ -144,6 +148,19 @@ unsafe fn kernel<C: Coefficient, S: Simd, const TERMS: usize, const ACROSS: usiz
             );
         }
 
+        if TERMS == 1 {
+            // One long row at a time suits memory's own prefetcher; otherwise four save passes over the sums.
+            let sums = rows.work.add(stride);
+            if source.is_cached || span.len() * size_of::<C>() < LONG_ROW {
+                stencil.stream_values::<4>(span.clone(), sums);
+            } else {
+                stencil.stream_values::<1>(span.clone(), sums);
+            }
+            for column in span.step_by(lanes) {
+                sink.store(column, stencil.finish(column, [Vector::load(simd, sums.add(column)); TERMS]));
+            }
+            return sink.gather(&selection.columns);
+        }
         let mut column = span.start;
         while ACROSS > 1 && 2 * ACROSS * TERMS <= S::REGISTER_COUNT && column + ACROSS * lanes <= span.end {
             let sums = stencil.sum::<ACROSS>(column);
