@@ -8,6 +8,7 @@ mod memory;
 pub(crate) mod random;
 mod scalar;
 pub(crate) mod simd;
+pub(crate) mod sine;
 pub(crate) mod threads;
 mod view;
 

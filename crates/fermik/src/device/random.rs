@@ -3,6 +3,8 @@
 //! A draw depends on its key and counter alone, so no order of work can change it.
 //! `cuda/random.cuh` draws the same numbers on a GPU.
 
+use super::sine::cosine_as_sine;
+
 const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 const ROUNDS: usize = 10;
@@ -30,13 +32,13 @@ pub(crate) fn uniforms(key: u64, counter: [u32; 4]) -> [f64; 4] {
     philox(key, counter).map(|bits| (f64::from(bits) + 0.5) / (1u64 << 32) as f64)
 }
 
-/// Three independent standard normal numbers, by the Box-Muller transform.
+/// Three independent standard normal numbers by the Box-Muller transform, each as a radius and an
+/// angle: it is the radius times `Vector::sine_of_turns` of the angle.
 #[inline]
-pub(crate) fn normals(key: u64, counter: [u32; 4]) -> [f64; 3] {
+pub(crate) fn polar_normals(key: u64, counter: [u32; 4]) -> ([f64; 3], [f64; 3]) {
     let [u0, u1, u2, u3] = uniforms(key, counter);
-    let radii = [u0, u2].map(|u| (-2.0 * u.ln()).sqrt());
-    let (sine, cosine) = (std::f64::consts::TAU * u1).sin_cos();
-    [radii[0] * cosine, radii[0] * sine, radii[1] * (std::f64::consts::TAU * u3).cos()]
+    let [first, second] = [u0, u2].map(|u| (-2.0 * u.ln()).sqrt());
+    ([first, first, second], [u1, u1 - 0.25, u3].map(cosine_as_sine))
 }
 
 #[cfg(test)]
@@ -51,7 +53,10 @@ mod tests {
 
     #[test]
     fn normals_are_uncorrelated_with_unit_variance() {
-        let draws: Vec<_> = (0..40_000).map(|i| normals(7, [i, 0, 0, 0])).collect();
+        let normals = |(radii, angles): ([f64; 3], [f64; 3])| {
+            [0, 1, 2].map(|i| radii[i] * (std::f64::consts::TAU * angles[i]).sin())
+        };
+        let draws: Vec<_> = (0..40_000).map(|i| normals(polar_normals(7, [i, 0, 0, 0]))).collect();
         for a in 0..3 {
             for b in 0..3 {
                 let moment = draws.iter().map(|x| x[a] * x[b]).sum::<f64>() / draws.len() as f64;

@@ -195,7 +195,7 @@ and_f64s, or_f64s, equal_f64s, select_f64s, reduce_max_f64s }
 /// One register of `T`. It has at least two lanes; neighbouring pairs can stand for complex numbers.
 #[derive(Clone, Copy)]
 pub(crate) struct Vector<T: Real, S: Simd> {
-    simd: S,
+    pub(super) simd: S,
     register: T::Register<S>,
 }
 

@@ -94,6 +94,8 @@ struct Selection {
     columns: Vec<u32>,
     /// Outputs before this one have the column of their own number.
     in_place: usize,
+    /// Whether the columns follow each other.
+    is_consecutive: bool,
     /// The output of each column, or -1.
     outputs: Array<i32>,
     span: Range<usize>,
@@ -229,6 +231,7 @@ impl Orbitals {
         columns.iter().zip(0..).for_each(|(&column, output)| outputs[column as usize] = output);
         let used = || columns.iter().map(|&column| column as usize);
         let selection = Selection {
+            is_consecutive: columns.is_sorted_by(|a, b| a + 1 == *b),
             in_place: used().zip(0..).take_while(|(column, output)| column == output).count(),
             span: used().min().unwrap_or(0)..used().max().map_or(0, |last| last + 1),
             outputs: Array::from_slice(context, &outputs, &[outputs.len()])?,

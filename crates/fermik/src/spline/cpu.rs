@@ -199,7 +199,10 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
             sign: Vector::splat(simd, sign),
             offsets,
             fraction_z: Vector::splat(simd, place.fraction[2].cast()),
-            outer_z, z: z[0], xy }
+            outer_z,
+            z: z[0],
+            xy,
+        }
     }
 
     /// The sums for `ACROSS` vectors of splines from `column` on, to be passed to [`Self::finish`].
@@ -263,7 +266,8 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
                     for (row, weight) in weights.iter().enumerate().skip(1) {
                         sum = weight.mul_add(self.load(rows.add(row * stride + column)), sum);
                     }
-                    (if first == 0 { sum } else { sum + Vector::load(simd, sums.add(column)) }).store(sums.add(column));
+                    (if first == 0 { sum } else { sum + Vector::load(simd, sums.add(column)) })
+                        .store(sums.add(column));
                 }
                 column += Vector::<C::Real, S>::LANES;
             }

@@ -5,7 +5,11 @@
 
 use std::array::from_fn;
 
-use crate::device::random::{normals, uniforms};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::SimdLevel;
+use crate::device::random::{polar_normals, uniforms};
+use crate::device::simd::{Simd, Vector, with_simd};
 
 /// What decides the moves of one sweep. `moves.cu` has the same struct.
 #[derive(Clone, Copy)]
@@ -39,10 +43,17 @@ fn square(vector: [f64; 3]) -> f64 {
 }
 
 impl Sweep {
-    pub fn roll(&self, walker: usize, electron: usize) -> Dice {
-        let normal = normals(self.seed, counter(self.number, walker, electron, 0));
-        let [uniform, ..] = uniforms(self.seed, counter(self.number, walker, electron, 1));
-        Dice { diffusion: normal.map(|x| x * self.timestep.sqrt()), uniform }
+    /// The dice of a walker's first electrons, as many as `dice` holds: an even number. `spare` is as long.
+    pub fn roll(&self, level: SimdLevel, walker: usize, dice: &mut [Dice], spare: &mut [Dice]) {
+        let deviation = self.timestep.sqrt();
+        for (electron, (radii, angles)) in dice.iter_mut().zip(&mut *spare).enumerate() {
+            let normals = polar_normals(self.seed, counter(self.number, walker, electron, 0));
+            let [uniform, ..] = uniforms(self.seed, counter(self.number, walker, electron, 1));
+            // The sine of a quarter turn leaves the uniform number as it is.
+            *radii = Dice { diffusion: normals.0.map(|radius| deviation * radius), uniform };
+            *angles = Dice { diffusion: normals.1, uniform: 0.25 };
+        }
+        with_simd!(level, |simd| multiply_by_sines(simd, cast_slice_mut(dice), cast_slice(spare)));
     }
 
     fn drift(&self, gradient: [f64; 3]) -> [f64; 3] {
@@ -61,5 +72,19 @@ impl Sweep {
         let drift = self.drift(new_gradient);
         let back = square(from_fn(|axis| step[axis] + drift[axis]));
         ratio_squared * (0.5 / self.timestep * (square(dice.diffusion) - back)).exp() > dice.uniform
+    }
+}
+
+/// Both lengths must be whole vectors.
+#[inline(always)]
+fn multiply_by_sines<S: Simd>(simd: S, radii: &mut [f64], angles: &[f64]) {
+    let lanes = Vector::<f64, S>::LANES;
+    assert!(radii.len().is_multiple_of(lanes) && angles.len() == radii.len());
+    for (radii, angles) in radii.chunks_exact_mut(lanes).zip(angles.chunks_exact(lanes)) {
+        // SAFETY: each chunk is one vector.
+        unsafe {
+            (Vector::load(simd, radii.as_ptr()) * Vector::load(simd, angles.as_ptr()).sine_of_turns())
+                .store(radii.as_mut_ptr())
+        };
     }
 }

@@ -1,9 +1,8 @@
 //! Orbitals on the CPU: φ = exp(i k·r) q, so each ∂/∂r_a of q becomes ∂/∂r_a + i k_a.
 
-use std::f64::consts::TAU;
-
 use crate::device::simd::{Simd, Vector, with_simd};
-use crate::orbitals::{OrbitalKind, Orbitals, RawOrbitals};
+use crate::device::sine::cosine_as_sine;
+use crate::orbitals::{OrbitalKind, Orbitals, RawOrbitals, Selection};
 use crate::spline::cpu::{Coefficient, LAPLACIAN_TERMS, Place, SECOND, Scaled, Stencil};
 use crate::spline::{EXPONENTS, Lines, lowered};
 use crate::{Derivatives, Real, Scalar, SimdLevel, TableType};
@@ -40,6 +39,10 @@ impl<'a, R: Real> Evaluator<'a, R> {
     }
 
     pub fn lines(&self, place: &Place) -> Lines {
+        // Most of these lines would be wasted on a few of the table's orbitals.
+        if 2 * self.orbitals.selection.span.len() < self.orbitals.table().splines {
+            return Lines::NONE;
+        }
         self.raw.table.lines(place, self.orbitals.table().element.size(), self.is_cached)
     }
 
@@ -73,7 +76,13 @@ impl<'a, R: Real> Evaluator<'a, R> {
     }
 
     fn source(&self) -> Source<'_> {
-        Source { orbitals: self.orbitals, raw: &self.raw, level: self.level, set: self.set, is_cached: self.is_cached }
+        Source {
+            orbitals: self.orbitals,
+            raw: &self.raw,
+            level: self.level,
+            set: self.set,
+            is_cached: self.is_cached,
+        }
     }
 }
 
@@ -159,7 +168,7 @@ unsafe fn kernel<C: Coefficient, S: Simd, const TERMS: usize, const ACROSS: usiz
             for column in span.step_by(lanes) {
                 sink.store(column, stencil.finish(column, [Vector::load(simd, sums.add(column)); TERMS]));
             }
-            return sink.gather(&selection.columns);
+            return sink.gather(selection);
         }
         let mut column = span.start;
         while ACROSS > 1 && 2 * ACROSS * TERMS <= S::REGISTER_COUNT && column + ACROSS * lanes <= span.end {
@@ -172,7 +181,7 @@ unsafe fn kernel<C: Coefficient, S: Simd, const TERMS: usize, const ACROSS: usiz
         for column in (column..span.end).step_by(lanes) {
             sink.store(column, stencil.finish(column, stencil.sum::<1>(column)[0]));
         }
-        sink.gather(&selection.columns);
+        sink.gather(selection);
     }
 }
 
@@ -203,7 +212,7 @@ impl<R: Real, S: Simd, const TERMS: usize> Sink<R, S, TERMS> {
                     *k = Vector::load(simd, self.signed_k.add(axis * stride + column));
                 }
                 add_wave_vector(&mut q, signed_k);
-                let phase = sine_of_turns(simd, Vector::load(simd, rows.work.add(column)));
+                let phase = Vector::load(simd, rows.work.add(column)).sine_of_turns();
                 for q in &mut q[..Self::ROWS] {
                     *q = phase.mul_pairs(*q);
                 }
@@ -222,10 +231,21 @@ impl<R: Real, S: Simd, const TERMS: usize> Sink<R, S, TERMS> {
     /// Copies the outputs that were put aside.
     ///
     /// # Safety
-    /// `columns` must be the orbitals' own, and all of them stored.
+    /// The selection must be the orbitals' own, and all of its columns stored.
     #[inline(always)]
-    unsafe fn gather(&self, columns: &[u32]) {
+    unsafe fn gather(&self, selection: &Selection) {
         let Rows { out, row_stride, work } = self.rows;
+        let Selection { columns, span, is_consecutive, .. } = selection;
+        if *is_consecutive && self.straight == 0 {
+            for row in 0..Self::ROWS {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    work.add((1 + row) * self.stride + span.start)
+                        .copy_to_nonoverlapping(out.offset(row as isize * row_stride), span.len())
+                };
+            }
+            return;
+        }
         for (output, &column) in columns.iter().enumerate().skip(self.straight) {
             for row in 0..Self::ROWS {
                 // SAFETY: the caller's promise.
@@ -244,8 +264,6 @@ impl<R: Real, S: Simd, const TERMS: usize> Sink<R, S, TERMS> {
 /// The orbitals must be on the host, and the columns from the even `first` on within their stride.
 #[inline(always)]
 unsafe fn write_angles<R: Real>(raw: &RawOrbitals, cells: [f64; 3], first: usize, angles: &mut [R]) {
-    // Adding and subtracting this rounds to an integer, in code that vectorises at every level.
-    const ROUNDER: f64 = 1.5 / f64::EPSILON;
     // SAFETY: the caller's promise.
     let along = |axis: usize| unsafe {
         std::slice::from_raw_parts(raw.reduced_k.add(axis * raw.table.stride + first), angles.len())
@@ -254,27 +272,8 @@ unsafe fn write_angles<R: Real>(raw: &RawOrbitals, cells: [f64; 3], first: usize
     for (column, angle) in angles.iter_mut().enumerate() {
         let lag = if column % 2 == 0 { 0.0 } else { 0.25 };
         let turns = x[column] * cells[0] + y[column] * cells[1] + z[column] * cells[2] - lag;
-        *angle = (0.25 - (turns - ((turns + ROUNDER) - ROUNDER)).abs()).cast();
+        *angle = cosine_as_sine(turns).cast();
     }
-}
-
-/// sin(2π turns) for |turns| ≤ 1/4, by as much of its Taylor series as the precision needs.
-#[inline(always)]
-fn sine_of_turns<R: Real, S: Simd>(simd: S, turns: Vector<R, S>) -> Vector<R, S> {
-    const SERIES: [f64; 11] = {
-        let (mut series, mut term) = ([TAU; 11], 1);
-        while term < series.len() {
-            series[term] = -series[term - 1] * TAU * TAU / (2 * term * (2 * term + 1)) as f64;
-            term += 1;
-        }
-        series
-    };
-    let (square, terms) = (turns * turns, if size_of::<R>() == size_of::<f64>() { 11 } else { 7 });
-    let mut sum = Vector::splat(simd, SERIES[terms - 1].cast());
-    for coefficient in SERIES[..terms - 1].iter().rev() {
-        sum = sum.mul_add(square, Vector::splat(simd, coefficient.cast()));
-    }
-    sum * turns
 }
 
 /// Replaces each ∂/∂r_a by ∂/∂r_a + i k_a.

@@ -16,7 +16,7 @@ use crate::device::simd::{CACHE_LINE, prefetch};
 use crate::orbitals::cpu::{Evaluator, reciprocal};
 use crate::walkers::metropolis::{Dice, Sweep};
 use crate::walkers::state::VGL;
-use crate::{Derivatives, Orbitals, Real, Result};
+use crate::{Complex64, Derivatives, Orbitals, Real, Result};
 
 /// The most real moves that a window collects, and its length. It closes when either is reached.
 fn window_limits(width: usize) -> (usize, usize) {
@@ -33,13 +33,13 @@ pub(super) fn run<R: Real, const COMPLEX: bool>(
 ) -> Result<()> {
     let (n, width) = (walker.electrons, walker.width);
     let evaluator_len = Evaluator::<R>::work_len(orbitals, Derivatives::Laplacian);
-    let lengths = [Backlog::work_len(width), width, VGL * width, evaluator_len, 4 * n];
+    let lengths = [Backlog::work_len(width), width, VGL * width, evaluator_len, 8 * n.next_multiple_of(2)];
     let mut rest = scratch.slice::<f64>(lengths.iter().sum())?;
     let [backlog, spare, trial, work, dice] =
         lengths.map(|len| rest.split_off_mut(..len).unwrap_or_default());
     trial.fill(0.0);
-    let dice: &mut [Dice] = bytemuck::cast_slice_mut(dice);
-    dice.iter_mut().enumerate().for_each(|(electron, dice)| *dice = sweep.roll(walker.index, electron));
+    let (dice, angles) = bytemuck::cast_slice_mut(dice).split_at_mut(n.next_multiple_of(2));
+    sweep.roll(walker.level, walker.index, dice, angles);
 
     let parts = 1 + usize::from(COMPLEX);
     let (most_moves, length) = window_limits(width);
@@ -58,6 +58,7 @@ pub(super) fn run<R: Real, const COMPLEX: bool>(
         spare,
         window: 0..length.min(n),
         moved: SmallVec::new(),
+        ratio: Complex64::ONE,
         dice,
     };
 
@@ -81,6 +82,8 @@ struct Run<'a, R, const COMPLEX: bool> {
     spare: &'a mut [f64],
     window: Range<usize>,
     moved: SmallVec<[usize; MAX_SOURCES]>,
+    /// The product of their ratios.
+    ratio: Complex64,
     dice: &'a [Dice],
 }
 
@@ -94,6 +97,7 @@ impl<R: Real, const COMPLEX: bool> Run<'_, R, COMPLEX> {
             self.window.end..self.walker.electrons + self.window.start,
         );
         self.backlog.catch_up(self.walker, next.end);
+        self.walker.record_moves(std::mem::replace(&mut self.ratio, Complex64::ONE), self.moved.len());
         self.moved.clear();
         self.window = next;
     }
@@ -120,6 +124,7 @@ impl<R: Real, const COMPLEX: bool> Run<'_, R, COMPLEX> {
         if self.sweep.accepts(step, ratio.norm_sqr(), gradient.map(|g| (g * scale).re), dice) {
             walker.commit(electron, to, self.trial, ratio, self.window.clone(), self.spare);
             self.moved.push(electron);
+            self.ratio *= ratio;
         }
     }
 

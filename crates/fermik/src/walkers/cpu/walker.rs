@@ -131,6 +131,7 @@ impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
             ratio.l1_norm() > NODE * with_simd!(self.level, |_simd| size_of_terms::<R, COMPLEX>(x, trial));
         if is_regular {
             self.commit(electron, to, trial, ratio, start..end, spare);
+            self.record_moves(ratio, 1);
             // SAFETY: as above.
             unsafe { *self.moved_at.add(electron) = order.clock };
         }
@@ -173,11 +174,17 @@ impl<R: Real, const COMPLEX: bool> Walker<R, COMPLEX> {
             own.copy_from_nonoverlapping(y.as_ptr(), width);
             values.copy_from_nonoverlapping(trial.as_ptr(), trial.len());
             *self.positions.add(electron) = to;
-            let (record, modulus) = (&mut *self.record, if COMPLEX { ratio.norm() } else { ratio.re.abs() });
-            record.sign *= ratio / modulus;
-            record.logabsdet += modulus.ln();
-            record.accepted += 1;
         }
+    }
+
+    /// Enters so many committed `moves`, which multiplied the determinant by `ratio`.
+    pub fn record_moves(&self, ratio: Complex64, moves: usize) {
+        // SAFETY: the record is the walker's own.
+        let (record, modulus) =
+            (unsafe { &mut *self.record }, if COMPLEX { ratio.norm() } else { ratio.re.abs() });
+        record.sign *= ratio / modulus;
+        record.logabsdet += modulus.ln();
+        record.accepted += moves as u64;
     }
 
     /// # Safety
