@@ -12,7 +12,7 @@ def crystal(spin=0, **options):
         "a": (1 - np.eye(3)) * 3.37,
         "atom": [("C", [0, 0, 0]), ("C", [1.7, 1.6, 1.75])],
         "basis": {"C": [[0, [0.9, 0.3], [0.35, 0.8]], [1, [1.1, 0.4], [0.4, 0.7]]]},
-        "pseudo": "gth-pade",
+        "ecp": "ccecp",
     }
     return gto.M(unit="bohr", spin=spin, ke_cutoff=30, verbose=0, **{**cell, **options})
 

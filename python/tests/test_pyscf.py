@@ -89,7 +89,7 @@ def test_atoms_may_lie_outside_the_cell():
 def test_all_electron_cores_are_named():
     from pyscf.pbc import scf
 
-    field = scf.RHF(crystal(basis="cc-pvdz", pseudo=None))
+    field = scf.RHF(crystal(basis="cc-pvdz", ecp={}))
     field.mo_coeff, field.mo_occ = np.eye(field.cell.nao), 2.0 * (np.arange(field.cell.nao) < 6)
     with pytest.raises(fermik.ArgumentError, match="all-electron cores at C"):
         fermik.pyscf.orbitals(field, max_bytes=1e8)
