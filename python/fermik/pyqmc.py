@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._errors import ArgumentError
+from ._errors import ArgumentError, ArgumentIndexError
 from ._native import Orbitals, Walkers
 
 __all__ = ["Slater"]
@@ -178,7 +178,7 @@ class Slater:
     def _locate(self, e: int) -> tuple[Walkers, int]:
         """The determinant of an electron, and its number there."""
         if not 0 <= e < self._electrons:
-            raise ArgumentError(f"the electron is {e}, but must be from 0 to {self._electrons - 1}")
+            raise ArgumentIndexError(f"the electron is {e}, but must be from 0 to {self._electrons - 1}")
         return (self._started()[0], e) if e < self._split else (self._started()[1], e - self._split)
 
     def _unwrapped(self, positions: Any) -> Array:

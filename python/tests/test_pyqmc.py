@@ -122,7 +122,7 @@ def test_nodes_and_misuse_are_reported():
     gradient, ratio, _ = slater.gradient_value(0, folded(slater, r[:, 0] * np.nan))
     assert not gradient.any()
     assert not ratio.any()
-    with pytest.raises(fermik.ArgumentError, match="from 0 to 6"):
+    with pytest.raises(fermik.ArgumentIndexError, match="from 0 to 6"):
         slater.gradient(7, folded(slater, r[:, 0]))
     with pytest.raises(fermik.ArgumentError, match=r"\(walkers, 7, 3\)"):
         slater.recompute(folded(slater, r[:, :6]))
@@ -198,6 +198,22 @@ def test_it_passes_pyqmc_checks(case):
         if slater.dtype is float:
             testwf.test_testvalue_many(wf, configs)
             testwf.test_testvalue_aux(wf, configs, guess(supercell))
+
+
+@needs_pyqmc
+def test_a_two_body_density_matrix_matches_pyqmc():
+    """It moves electrons and takes them back with old tokens."""
+    from pyqmc.observables.tbdm import TBDMAccumulator
+
+    supercell, *wave_functions = pair("KRKS", 1, 2)
+    field, results = restricted(), []
+    basis = [[field.mo_coeff[1][:, :2]]] * 2
+    for wf in wave_functions:
+        configs = guess(supercell)
+        wf.recompute(configs)
+        accumulator = TBDMAccumulator(supercell, basis, (0, 1), nsweeps=1, warmup=2, kpts=field.kpts[1:2])
+        results.append(accumulator(configs, wf)["value"])
+    assert np.median(abs(results[0] / results[1] - 1)) < 1e-3
 
 
 @needs_pyqmc
