@@ -33,6 +33,8 @@ struct Panel {
             });
             if (uniform_warp() == 0)
                 invert_diagonal_blocks(triangle.from(strip - begin, (strip - begin) * PER_UNIT));
+            // Racecheck sees the block's barrier only for writes that a barrier of the team has followed.
+            PivotTeam::sync();
         }
         __syncthreads();
     }
