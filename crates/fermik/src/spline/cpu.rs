@@ -243,33 +243,56 @@ impl<C: Coefficient, S: Simd, const TERMS: usize> Stencil<C, S, TERMS> {
 
     /// The sums of the values alone for whole vectors of `columns`, into those columns of `sums`.
     ///
-    /// Values are limited by how fast their rows arrive, so the rows are read in the order of memory,
-    /// `ROWS` at a time.
+    /// Values are limited by how fast their rows arrive. The four rows of a run, side by side, are the
+    /// order that memory delivers fastest.
     ///
     /// # Safety
     /// The columns must lie within the table's stride, and `sums` must hold them.
     #[inline(always)]
-    pub unsafe fn stream_values<const ROWS: usize>(&self, columns: Range<usize>, sums: *mut C::Real) {
+    pub unsafe fn stream_values(&self, columns: Range<usize>, sums: *mut C::Real) {
         let (simd, stride) = (self.simd, self.table.stride);
-        for first in (0..4 * RUNS).step_by(ROWS) {
-            let (run, z) = (first / 4, first % 4);
-            let mut weights = [Vector::splat(simd, self.xy[0][run]); ROWS];
-            for (row, weight) in weights.iter_mut().enumerate() {
-                *weight = *weight * Vector::splat(simd, self.z[z + row]);
+        for run in 0..RUNS {
+            let mut weights = [Vector::zero(simd); 4];
+            for (z, weight) in weights.iter_mut().enumerate() {
+                *weight = Vector::splat(simd, self.xy[0][run] * self.z[z]);
             }
-            let rows = self.corner.wrapping_add(self.offsets[run] + z * stride);
             let mut column = columns.start;
             while column < columns.end {
                 // SAFETY: the caller's promise, and `locate` keeps the 64 rows inside the table.
                 unsafe {
-                    let mut sum = weights[0] * self.load(rows.add(column));
-                    for (row, weight) in weights.iter().enumerate().skip(1) {
-                        sum = weight.mul_add(self.load(rows.add(row * stride + column)), sum);
+                    let first = self.corner.add(self.offsets[run] + column);
+                    let mut sum = weights[0] * self.load(first);
+                    for (z, weight) in weights.iter().enumerate().skip(1) {
+                        sum = weight.mul_add(self.load(first.add(z * stride)), sum);
                     }
-                    (if first == 0 { sum } else { sum + Vector::load(simd, sums.add(column)) })
+                    (if run == 0 { sum } else { sum + Vector::load(simd, sums.add(column)) })
                         .store(sums.add(column));
                 }
                 column += Vector::<C::Real, S>::LANES;
+            }
+        }
+    }
+
+    /// [`Self::stream_values`] for `ACROSS` vectors from `column` on. One row at a time, summed in
+    /// registers, is the order that a cache delivers fastest.
+    ///
+    /// # Safety
+    /// As for [`Self::stream_values`].
+    #[inline(always)]
+    pub unsafe fn block_of_values<const ACROSS: usize>(&self, column: usize, sums: *mut C::Real) {
+        let (simd, lanes) = (self.simd, Vector::<C::Real, S>::LANES);
+        let mut block = [Vector::zero(simd); ACROSS];
+        // SAFETY: the caller's promise, and `locate` keeps the 64 rows inside the table.
+        unsafe {
+            for row in 0..4 * RUNS {
+                let first = self.corner.add(self.offsets[row / 4] + row % 4 * self.table.stride + column);
+                let weight = Vector::splat(simd, self.xy[0][row / 4] * self.z[row % 4]);
+                for (across, sum) in block.iter_mut().enumerate() {
+                    *sum = weight.mul_add(self.load(first.add(across * lanes)), *sum);
+                }
+            }
+            for (across, sum) in block.iter().enumerate() {
+                sum.store(sums.add(column + across * lanes));
             }
         }
     }

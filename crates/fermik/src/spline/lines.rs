@@ -12,8 +12,8 @@ use crate::device::simd::{CACHE_LINE, prefetch};
 const BURST: usize = 4 * CACHE_LINE;
 /// The steps that memory takes to deliver a burst. The last-level cache takes one.
 const STEPS_FROM_MEMORY: usize = 3;
-/// The bursts that a core can wait for at once.
-const BURSTS_IN_FLIGHT: usize = 16;
+/// Bytes of each run that a core can wait for at once.
+const HEAD: usize = 6 * CACHE_LINE;
 
 /// The lines of one position that have not been asked for yet, in the order of memory.
 #[derive(Clone, Copy)]
@@ -49,6 +49,11 @@ impl Lines {
     }
 
     #[inline(always)]
+    fn start_of(&self, run: usize) -> *const u8 {
+        self.corner.wrapping_add(run / 4 * self.steps[0] + run % 4 * self.steps[1])
+    }
+
+    #[inline(always)]
     fn next_burst(&mut self) -> Option<*const u8> {
         if self.next >= self.end {
             if self.run + 1 >= RUNS {
@@ -56,7 +61,7 @@ impl Lines {
                 return None;
             }
             self.run += 1;
-            self.next = self.corner.wrapping_add(self.run / 4 * self.steps[0] + self.run % 4 * self.steps[1]);
+            self.next = self.start_of(self.run);
             self.end = self.next.wrapping_add(self.run_bytes);
         }
         let start = self.next;
@@ -70,38 +75,35 @@ impl Lines {
         self.wait -= 1;
         if self.wait == 0 {
             self.wait = self.interval;
-            self.prefetch_burst();
-        }
-    }
-
-    #[inline(always)]
-    fn prefetch_burst(&mut self) {
-        if let Some(start) = self.next_burst() {
-            for at in (0..BURST).step_by(CACHE_LINE) {
-                prefetch(start.wrapping_add(at));
+            if let Some(start) = self.next_burst() {
+                for at in (0..BURST).step_by(CACHE_LINE) {
+                    prefetch(start.wrapping_add(at));
+                }
             }
         }
     }
 
-    /// Prefetches as many lines as a core can wait for at once.
-    pub fn start(&mut self) {
-        for _ in 0..BURSTS_IN_FLIGHT {
-            self.prefetch_burst();
+    /// Prefetches the head of every run, which starts their page walks and the hardware's own streams.
+    pub fn start(&self) {
+        for run in self.run..RUNS {
+            for at in (0..HEAD.min(self.run_bytes)).step_by(CACHE_LINE) {
+                prefetch(self.start_of(run).wrapping_add(at));
+            }
         }
     }
 
-    /// Reads the lines that are left. In this order they stream; in the kernel's they would not.
+    /// Reads the lines that are left. Run by run they stream; in the kernel's order they would not.
     ///
     /// # Safety
     /// The table must be alive.
     pub unsafe fn fetch(mut self) {
         while let Some(start) = self.next_burst() {
-            // SAFETY: the bytes lie within the run.
-            unsafe {
-                let mut line = start;
-                while line < self.end {
-                    line.read_volatile();
-                    line = line.wrapping_add(CACHE_LINE);
+            // Memory delivers four streams side by side faster than one.
+            let quarter = (self.end.addr() - start.addr()) / BURST * CACHE_LINE;
+            for line in (0..quarter).step_by(CACHE_LINE) {
+                for stream in 0..4 {
+                    // SAFETY: the byte lies within the run.
+                    unsafe { start.add(stream * quarter + line).read_volatile() };
                 }
             }
             self.next = self.end;

@@ -7,9 +7,6 @@ use crate::spline::cpu::{Coefficient, LAPLACIAN_TERMS, Place, SECOND, Scaled, St
 use crate::spline::{EXPONENTS, Lines, lowered};
 use crate::{Derivatives, Real, Scalar, SimdLevel, TableType};
 
-/// Bytes from which a row of the table is long.
-const LONG_ROW: usize = 512;
-
 /// Evaluates one position at a time, in the table's own precision `R`.
 pub(crate) struct Evaluator<'a, R> {
     orbitals: &'a Orbitals,
@@ -44,6 +41,13 @@ impl<'a, R: Real> Evaluator<'a, R> {
             return Lines::NONE;
         }
         self.raw.table.lines(place, self.orbitals.table().element.size(), self.is_cached)
+    }
+
+    /// Starts `lines` on their way, if that is from memory.
+    pub fn announce(&self, lines: &Lines) {
+        if !self.is_cached {
+            lines.start();
+        }
     }
 
     /// Waits for what is left of `lines`, where that is quicker than leaving them to the kernel.
@@ -121,7 +125,7 @@ unsafe fn write<C: Coefficient>(source: Source<'_>, place: &Place, rows: Rows<C:
         };
     }
     match source.set {
-        Derivatives::Value => run!(1, 1),
+        Derivatives::Value => run!(1, 24),
         Derivatives::Laplacian => run!(LAPLACIAN_TERMS, 2),
         Derivatives::Hessian => run!(10, 1),
         Derivatives::Third => run!(20, 1),
@@ -158,12 +162,13 @@ unsafe fn kernel<C: Coefficient, S: Simd, const TERMS: usize, const ACROSS: usiz
         }
 
         if TERMS == 1 {
-            // One long row at a time suits memory's own prefetcher; otherwise four save passes over the sums.
-            let sums = rows.work.add(stride);
-            if source.is_cached || span.len() * size_of::<C>() < LONG_ROW {
-                stencil.stream_values::<4>(span.clone(), sums);
-            } else {
-                stencil.stream_values::<1>(span.clone(), sums);
+            let (sums, mut column) = (rows.work.add(stride), span.start);
+            while source.is_cached && ACROSS < S::REGISTER_COUNT && column + ACROSS * lanes <= span.end {
+                stencil.block_of_values::<ACROSS>(column, sums);
+                column += ACROSS * lanes;
+            }
+            if column < span.end {
+                stencil.stream_values(column..span.end, sums);
             }
             for column in span.step_by(lanes) {
                 sink.store(column, stencil.finish(column, [Vector::load(simd, sums.add(column)); TERMS]));

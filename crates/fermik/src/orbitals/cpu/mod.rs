@@ -41,7 +41,7 @@ fn for_each_place<R: Real>(
             // SAFETY: the lines are the evaluator's own.
             unsafe { evaluator.fetch(lines) };
             lines = upcoming.map_or(Lines::NONE, |(_, place)| evaluator.lines(&place));
-            lines.start();
+            evaluator.announce(&lines);
             visit(&mut evaluator, item, &place, spare);
         }
         Ok(())
