@@ -8,23 +8,22 @@ from measuring import Row, Table
 
 TABLE = Table("Sampling diamond: proposed moves a second", place=3, as_rate=True)
 
-SWEEPS, TIMESTEP = 10, 0.3
+SWEEPS, TIMESTEP = 20, 0.3
 
 
 def in_sweeps(machine, orbitals, count):
     spins = [fermik.Walkers.random(orbitals, count, seed) for seed in (0, 1)]
 
     def sweep(steps):
-        """The spins take turns, as they would in a product of determinants."""
-        return [walkers.sweep(1, seed=seed) for _ in range(steps) for seed, walkers in enumerate(spins)]
+        return [walkers.sweep(steps, seed=seed) for seed, walkers in enumerate(spins)]
 
     sweep(WARMUP_SWEEPS)
     seconds, energies = [], []
     for _ in range(machine.rounds):
         started, samples = time.perf_counter(), sweep(SWEEPS)
         seconds.append((time.perf_counter() - started) / sum(each.proposed for each in samples))
-        energies += [each.kinetic_energy for each in samples]
-    check_energy(np.reshape(energies, (-1, 2 * count)).mean(axis=0), orbitals)
+        energies.append(np.hstack([each.kinetic_energy for each in samples]))
+    check_energy(np.vstack(energies).mean(axis=0), orbitals)
     return min(seconds)
 
 

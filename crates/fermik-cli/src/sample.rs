@@ -14,6 +14,8 @@ const WARMUP_SWEEPS: usize = 30;
 const WARMUP_TIME: f64 = 9.0;
 /// The most default warm-up, so that a tiny timestep cannot stall a run unasked.
 const MAX_WARMUP_SWEEPS: usize = 10_000;
+/// A CPU keeps a walker in cache for the sweeps of one call.
+const SWEEPS_A_CALL: usize = 20;
 /// The least default number of walkers on a CPU.
 const CPU_WALKERS: usize = 16;
 /// Electrons of one spin that keep a CPU thread, and a GPU's multiprocessor, busy for a sweep.
@@ -64,17 +66,11 @@ pub fn run(options: &SampleOptions) -> Result<String> {
     let mut chain = Chain { context, spins, timestep: options.timestep, accepted: 0, proposed: 0 };
 
     progress.set_message("warming up");
-    for _ in 0..warmup {
-        chain.sweep()?;
-        progress.inc(1);
-    }
+    chain.run(warmup, &progress, |_| {})?;
     progress.set_message("sampling");
     (chain.accepted, chain.proposed) = (0, 0);
     let (mut series, started) = (Series::new(walkers, options.sweeps), Instant::now());
-    for _ in 0..options.sweeps {
-        series.add(&chain.sweep()?);
-        progress.inc(1);
-    }
+    chain.run(options.sweeps, &progress, |energies| series.add(energies))?;
     let report = Report {
         moves_per_second: chain.proposed as f64 / started.elapsed().as_secs_f64(),
         kinetic: series.mean(),
@@ -132,16 +128,22 @@ struct Chain {
 }
 
 impl Chain {
-    /// Makes one sweep, and returns each walker's kinetic energy.
-    fn sweep(&mut self) -> Result<Vec<f64>> {
-        let mut total = vec![0.0; self.spins[0].0.count()];
-        for (walkers, seed) in &mut self.spins {
-            let samples = walkers.sweep(&mut self.context, 1, self.timestep, *seed)?;
-            total.iter_mut().zip(samples.kinetic_energy).for_each(|(total, energy)| *total += energy);
-            self.accepted += samples.accepted;
-            self.proposed += samples.proposed;
+    /// Makes so many sweeps, and passes the walkers' kinetic energies after each to `measured`.
+    fn run(&mut self, sweeps: usize, progress: &ProgressBar, mut measured: impl FnMut(&[f64])) -> Result<()> {
+        let count = self.spins[0].0.count();
+        for first in (0..sweeps).step_by(SWEEPS_A_CALL) {
+            let steps = SWEEPS_A_CALL.min(sweeps - first);
+            let mut total = vec![0.0; steps * count];
+            for (walkers, seed) in &mut self.spins {
+                let samples = walkers.sweep(&mut self.context, steps, self.timestep, *seed)?;
+                total.iter_mut().zip(samples.kinetic_energy).for_each(|(total, energy)| *total += energy);
+                self.accepted += samples.accepted;
+                self.proposed += samples.proposed;
+            }
+            total.chunks(count).for_each(&mut measured);
+            progress.inc(steps as u64);
         }
-        Ok(total)
+        Ok(())
     }
 }
 

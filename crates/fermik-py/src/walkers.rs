@@ -16,8 +16,11 @@ use crate::inverse::signed_logarithm;
 use crate::orbitals::Orbitals;
 use crate::package::{imported, named_tuple};
 
-/// How long sweeps go on before Python gets to handle signals.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// About how long sweeps go on before Python gets to handle signals.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The moves that a sweep's first call may make.
+const MOVES_AT_FIRST: usize = 1 << 16;
 
 /// A batch of Slater determinants of the same orbitals, on the orbitals' device.
 ///
@@ -95,20 +98,18 @@ impl Walkers {
     ) -> PyResult<Object<'py>> {
         let mut call = self.call(py)?;
         let (mut total, mut left) = (Samples { kinetic_energy: Vec::new(), proposed: 0, accepted: 0 }, steps);
+        // More steps in one call are quicker, so they double for as long as signals do not have to wait.
+        let mut at_once = (MOVES_AT_FIRST / (self.count() * self.orbitals.get().0.count())).max(1);
         loop {
-            call.with_context(|context| {
-                let (mut state, started) = (self.lock()?, Instant::now());
-                loop {
-                    let samples = state.sweep(context, left.min(1), timestep, seed)?;
-                    total.kinetic_energy.extend(samples.kinetic_energy);
-                    total.proposed += samples.proposed;
-                    total.accepted += samples.accepted;
-                    left = left.saturating_sub(1);
-                    if left == 0 || started.elapsed() > SIGNAL_INTERVAL {
-                        return Ok(());
-                    }
-                }
-            })?;
+            let (now, started) = (left.min(at_once), Instant::now());
+            let samples = call.with_context(|context| self.lock()?.sweep(context, now, timestep, seed))?;
+            total.kinetic_energy.extend(samples.kinetic_energy);
+            total.proposed += samples.proposed;
+            total.accepted += samples.accepted;
+            left -= now;
+            if started.elapsed() < SIGNAL_INTERVAL {
+                at_once *= 2;
+            }
             if left == 0 {
                 break;
             }

@@ -43,6 +43,11 @@ fn square(vector: [f64; 3]) -> f64 {
 }
 
 impl Sweep {
+    /// The sweep that comes so many after this one.
+    pub fn later(self, steps: usize) -> Self {
+        Self { number: self.number.wrapping_add(steps as u64), ..self }
+    }
+
     /// The dice of a walker's first electrons, as many as `dice` holds: an even number. `spare` is as long.
     pub fn roll(&self, level: SimdLevel, walker: usize, dice: &mut [Dice], spare: &mut [Dice]) {
         let deviation = self.timestep.sqrt();

@@ -7,6 +7,7 @@ mod cpu;
 pub(crate) mod cuda;
 mod focus;
 mod metropolis;
+mod progress;
 mod state;
 mod steps;
 
@@ -14,6 +15,7 @@ use std::array::from_fn;
 
 use focus::Focus;
 use metropolis::Sweep;
+use progress::Progress;
 use state::{EVERY_WALKER, Pass, Record, State};
 
 use crate::device::random::uniforms;
@@ -229,7 +231,8 @@ impl Walkers {
     /// Samples |Ψ|²: in each of `steps` sweeps, every electron tries one drift-diffusion move.
     ///
     /// The random numbers depend on the seed, the walker's place in the batch and the number of
-    /// sweeps made so far, so one seed serves a whole run. It waits for the device.
+    /// sweeps made so far, so one seed serves a whole run. It waits for the device. On a CPU, ten
+    /// steps in one call are quicker than ten calls, because a walker then stays in cache.
     pub fn sweep(
         &mut self,
         context: &mut Context,
@@ -245,18 +248,26 @@ impl Walkers {
         if self.unprobed > 0 {
             self.measure(context)?;
         }
-        let (mut kinetic_energy, accepted_before) = (Vec::new(), self.accepted());
+        let (count, accepted_before) = (self.count(), self.accepted());
+        let progress = Progress::new(steps, count)?;
         self.proposed = self.proposed.filter(|_| steps == 0);
-        for _ in 0..steps {
-            let sweep = Sweep { timestep, seed, number: self.sweeps };
+        while !progress.is_complete() {
+            let (sweep, state) = (Sweep { timestep, seed, number: self.sweeps }, &mut self.state);
             match context.queue() {
-                None => cpu::sweep(context, &self.orbitals, &mut self.state, &sweep)?,
-                Some(queue) => cuda::sweep(queue, &self.orbitals, &mut self.state, &mut self.focus, &sweep)?,
+                None => cpu::sweeps(context, &self.orbitals, state, &sweep, self.tolerance, &progress)?,
+                Some(queue) => {
+                    let sweep = sweep.later(progress.done(0));
+                    cuda::sweep(queue, &self.orbitals, state, &mut self.focus, &sweep)?;
+                    (0..count).for_each(|walker| progress.advance(walker));
+                }
             }
-            self.sweeps += 1;
             self.review(context)?;
-            kinetic_energy.extend(self.records.iter().map(|record| record.kinetic_energy));
+            for (walker, record) in self.records.iter().enumerate() {
+                progress.enter(walker, record.kinetic_energy);
+            }
         }
+        self.sweeps = self.sweeps.wrapping_add(steps as u64);
+        let kinetic_energy = progress.into_energies();
         let proposed = steps as u64 * (self.count() * self.state.electrons) as u64;
         Ok(Samples { kinetic_energy, proposed, accepted: self.accepted() - accepted_before })
     }

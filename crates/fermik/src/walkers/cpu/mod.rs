@@ -10,6 +10,7 @@ use walker::Walker;
 
 use super::focus::{Sizes, Spread};
 use super::metropolis::Sweep;
+use super::progress::Progress;
 use super::state::{Pass, State};
 use super::steps::{Commit, Products};
 use crate::device::Scratch;
@@ -65,26 +66,39 @@ fn for_each_walker(
     })
 }
 
-/// Moves every electron once, and measures.
-pub(super) fn sweep(
+/// Takes each walker through its sweeps and their measurements, until it has finished or its residual
+/// is not within `tolerance`. `first` is the first sweep of the run.
+pub(super) fn sweeps(
     context: &mut Context,
     orbitals: &Orbitals,
     state: &mut State,
-    sweep: &Sweep,
+    first: &Sweep,
+    tolerance: f64,
+    progress: &Progress,
 ) -> Result<()> {
-    struct Move<'a>(&'a Orbitals, &'a Sweep);
+    struct Move<'a>(&'a Orbitals, &'a Sweep, f64, &'a Progress);
     impl Task for Move<'_> {
         fn run<R: Real, const COMPLEX: bool>(
             &self,
             walker: &Walker<R, COMPLEX>,
             scratch: &mut Scratch,
         ) -> Result<()> {
-            sweep::run(walker, self.0, self.1, scratch)?;
-            walker.measure(scratch)
+            let Self(orbitals, first, tolerance, progress) = *self;
+            while !progress.has_finished(walker.index) {
+                sweep::run(walker, orbitals, &first.later(progress.done(walker.index)), scratch)?;
+                walker.measure(scratch)?;
+                progress.advance(walker.index);
+                if !walker.record().is_within(tolerance) {
+                    break;
+                }
+                progress.enter(walker.index, walker.record().kinetic_energy);
+            }
+            Ok(())
         }
     }
-    let rows = state.electrons * (state.electrons + 64);
-    for_each_walker(context, orbitals, state, rows, Move(orbitals, sweep))
+    // A move reads 64 rows of the table, and every row of the inverse.
+    let rows = state.electrons * (64 + state.electrons);
+    for_each_walker(context, orbitals, state, rows, Move(orbitals, first, tolerance, progress))
 }
 
 /// Runs `pass` on the walkers whose residual is not within `tolerance`.
