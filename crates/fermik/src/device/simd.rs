@@ -330,6 +330,15 @@ operator!(Div, div, div_lanes);
 operator!(BitAnd, bitand, and_lanes);
 operator!(BitOr, bitor, or_lanes);
 
+/// A closure that consumes this can be called only once. Any other is called through a shim, which
+/// the compiler may decline to inline, and then compiles without the instruction set.
+pub(crate) struct Once;
+
+impl Once {
+    #[inline(always)]
+    pub fn consume(self) {}
+}
+
 /// Evaluates `$body` compiled for a [`SimdLevel`], with `$simd` bound to its instruction set.
 macro_rules! with_simd {
     ($level:expr, |$simd:ident| $body:expr) => {
@@ -339,16 +348,20 @@ macro_rules! with_simd {
                 $body
             }
             #[cfg(target_arch = "x86_64")]
-            $crate::device::simd::Level::Avx2($simd) => $simd.vectorize(
-                #[inline(always)]
-                || $body,
-            ),
+            $crate::device::simd::Level::Avx2($simd) => $crate::device::simd::with_simd!(@in $simd, $body),
             #[cfg(target_arch = "x86_64")]
-            $crate::device::simd::Level::Avx512($simd) => $simd.vectorize(
-                #[inline(always)]
-                || $body,
-            ),
+            $crate::device::simd::Level::Avx512($simd) => $crate::device::simd::with_simd!(@in $simd, $body),
         }
     };
+    (@in $simd:ident, $body:expr) => {{
+        let once = $crate::device::simd::Once;
+        $simd.vectorize(
+            #[inline(always)]
+            || {
+                once.consume();
+                $body
+            },
+        )
+    }};
 }
 pub(crate) use with_simd;

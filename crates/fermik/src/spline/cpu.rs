@@ -100,9 +100,9 @@ impl RawTable {
 
     /// The cache lines that an evaluation at `place` will read.
     #[inline(always)]
-    pub fn lines(&self, place: &Place, element_size: usize, is_cached: bool) -> Lines {
+    pub fn lines(&self, place: &Place, element_size: usize) -> Lines {
         let (corner, steps) = (self.coefficients.wrapping_add(place.corner * element_size), self.steps());
-        Lines::new(corner, steps.map(|step| step * element_size), 4 * self.stride * element_size, is_cached)
+        Lines::new(corner, steps.map(|step| step * element_size), 4 * self.stride * element_size)
     }
 
     /// # Safety

@@ -10,8 +10,8 @@ use crate::device::simd::{CACHE_LINE, prefetch};
 
 /// Bytes that are asked for together.
 const BURST: usize = 4 * CACHE_LINE;
-/// The steps that memory takes to deliver a burst. The last-level cache takes one.
-const STEPS_FROM_MEMORY: usize = 3;
+/// The steps that memory takes to deliver a burst.
+const STEPS_A_BURST: usize = 3;
 /// Bytes of each run that a core can wait for at once.
 const HEAD: usize = 6 * CACHE_LINE;
 
@@ -24,8 +24,7 @@ pub(crate) struct Lines {
     run: usize,
     next: *const u8,
     end: *const u8,
-    /// Steps between bursts, and until the next one.
-    interval: usize,
+    /// Steps until the next burst.
     wait: usize,
 }
 
@@ -37,15 +36,13 @@ impl Lines {
         run: RUNS,
         next: null(),
         end: null(),
-        interval: usize::MAX,
         wait: usize::MAX,
     };
 
     #[inline(always)]
-    pub(super) fn new(corner: *const u8, steps: [usize; 2], run_bytes: usize, is_cached: bool) -> Self {
-        let interval = if is_cached { 1 } else { STEPS_FROM_MEMORY };
+    pub(super) fn new(corner: *const u8, steps: [usize; 2], run_bytes: usize) -> Self {
         let end = corner.wrapping_add(run_bytes);
-        Self { corner, steps, run_bytes, run: 0, next: corner, end, interval, wait: 1 }
+        Self { corner, steps, run_bytes, run: 0, next: corner, end, wait: 1 }
     }
 
     #[inline(always)]
@@ -74,7 +71,7 @@ impl Lines {
     pub fn step(&mut self) {
         self.wait -= 1;
         if self.wait == 0 {
-            self.wait = self.interval;
+            self.wait = STEPS_A_BURST;
             if let Some(start) = self.next_burst() {
                 for at in (0..BURST).step_by(CACHE_LINE) {
                     prefetch(start.wrapping_add(at));

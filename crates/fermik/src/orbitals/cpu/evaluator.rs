@@ -40,7 +40,7 @@ impl<'a, R: Real> Evaluator<'a, R> {
         if 2 * self.orbitals.selection.span.len() < self.orbitals.table().splines {
             return Lines::NONE;
         }
-        self.raw.table.lines(place, self.orbitals.table().element.size(), self.is_cached)
+        self.raw.table.lines(place, self.orbitals.table().element.size())
     }
 
     /// Starts `lines` on their way, if that is from memory.

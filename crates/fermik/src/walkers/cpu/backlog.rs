@@ -21,6 +21,8 @@ const VECTORS: usize = 3;
 pub(super) struct Backlog<'a> {
     level: SimdLevel,
     width: usize,
+    /// The numbers in a row that are not padding.
+    used: usize,
     /// -Uᵀ as [column][MAX_SOURCES].
     left: &'a mut [f64],
     /// Y as [source][column].
@@ -47,7 +49,18 @@ impl<'a> Backlog<'a> {
         // Unused lanes and rows are computed too, and stray bits there could be slow subnormals.
         left.fill(0.0);
         dummy.fill(0.0);
-        Self { level, width, left, right, factors, dummy, sources: 0, rows: 0..0, has_factors: false }
+        Self {
+            level,
+            width,
+            used: width,
+            left,
+            right,
+            factors,
+            dummy,
+            sources: 0,
+            rows: 0..0,
+            has_factors: false,
+        }
     }
 
     /// Takes on the moves of the electrons `moved`, for `rows`, which wrap around past the last.
@@ -60,6 +73,7 @@ impl<'a> Backlog<'a> {
         let (width, parts) = (self.width, 1 + usize::from(COMPLEX));
         assert!(self.rows.is_empty() && width == walker.width && moved.len() * parts <= MAX_SOURCES);
         (self.sources, self.rows) = (moved.len() * parts, if moved.is_empty() { 0..0 } else { rows });
+        self.used = walker.electrons * parts;
         if self.rows.is_empty() {
             return;
         }
@@ -136,7 +150,7 @@ impl<'a> Backlog<'a> {
         } else {
             self.factors.fill(0.0);
             let (right, columns) = (self.left.as_ptr(), self.sources);
-            Product { out: factors, left: tile, right, right_stride: MAX_SOURCES, depth: self.width, columns }
+            Product { out: factors, left: tile, right, right_stride: MAX_SOURCES, depth: self.used, columns }
         };
         // SAFETY: the caller's promise; both widths are padded to whole vectors.
         with_simd!(self.level, |simd| unsafe { product.run(simd, lines) });
