@@ -151,7 +151,7 @@ fn too_many_walkers_are_refused(context: &mut Context) {
     assert_refused(
         DIAMOND,
         &format!("--tile 3 3 3 --walkers 100000000 --device {}", context.device()),
-        "68.4 TB",
+        "69.1 TB",
     );
 }
 

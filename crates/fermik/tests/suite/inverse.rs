@@ -10,50 +10,43 @@ use crate::inverse_matrix::*;
 /// stays under about 7, but for a rare stepped matrix reaches 100 or more.
 const RESIDUAL_LIMIT: f64 = 20.0;
 
+/// Orders that every code path runs, and larger ones around the switches between kernels.
+const SAMPLE_ORDERS: [usize; 17] = [1, 2, 3, 5, 8, 12, 16, 17, 21, 24, 33, 50, 64, 100, 129, 170, 257];
+const LARGE_REAL_ORDERS: [usize; 16] =
+    [255, 256, 257, 383, 384, 385, 399, 400, 511, 512, 513, 767, 768, 769, 1025, 1100];
+const LARGE_COMPLEX_ORDERS: [usize; 7] = [255, 256, 383, 385, 513, 769, 1101];
+
 pub fn register(suite: &mut Suite) {
     add!(
         suite.everywhere,
         &[],
-        sample_orders_match_the_reference,
         residuals_are_small_up_to_condition_1e12,
         widening_gives_the_rounded_double_result
     );
-    add!(
-        suite.each_device,
-        &[],
-        every_real_order_to_200_matches_the_reference,
-        every_complex_order_to_200_matches_the_reference,
-        large_real_orders_match_the_reference,
-        large_complex_orders_match_the_reference,
-        residuals_of_large_matrices_are_small
-    );
+    add!(suite.each_device, &[], residuals_of_large_matrices_are_small);
     add!(suite.everywhere, &[Need::Data], qmcpack_cases_pass);
+    add_orders::<f32>(suite, "real", &LARGE_REAL_ORDERS);
+    add_orders::<Complex32>(suite, "complex", &LARGE_COMPLEX_ORDERS);
 }
 
-fn sample_orders_match_the_reference(context: &mut Context) {
-    for n in [1, 2, 3, 5, 8, 12, 16, 17, 21, 24, 33, 50, 64, 100, 129, 170, 257] {
-        match_reference::<f32>(context, n);
-        match_reference::<Complex32>(context, n);
+/// Orders compile their own GPU kernels, so they come in small tests that run side by side.
+fn add_orders<T: Scalar>(suite: &mut Suite, kind: &str, large: &'static [usize]) {
+    let name = |group: &str, first: usize| {
+        format!("inverse::orders_match_the_reference::{kind}_{group}_from_{first}")
+    };
+    let listed = |orders: &'static [usize]| {
+        move |context: &mut Context| orders.iter().for_each(|&n| match_reference::<T>(context, n))
+    };
+    for orders in SAMPLE_ORDERS.chunks(3) {
+        suite.everywhere(&name("sample", orders[0]), &[], listed(orders));
     }
-}
-
-fn every_real_order_to_200_matches_the_reference(context: &mut Context) {
-    (1..=200).for_each(|n| match_reference::<f32>(context, n));
-}
-
-fn every_complex_order_to_200_matches_the_reference(context: &mut Context) {
-    (1..=200).for_each(|n| match_reference::<Complex32>(context, n));
-}
-
-fn large_real_orders_match_the_reference(context: &mut Context) {
-    for n in [255, 256, 257, 383, 384, 385, 399, 400, 511, 512, 513, 767, 768, 769, 1025, 1100] {
-        match_reference::<f32>(context, n);
+    for orders in large.chunks(3) {
+        suite.each_device(&name("large", orders[0]), &[], listed(orders));
     }
-}
-
-fn large_complex_orders_match_the_reference(context: &mut Context) {
-    for n in [255, 256, 383, 385, 513, 769, 1101] {
-        match_reference::<Complex32>(context, n);
+    for first in (1..=200).step_by(10) {
+        suite.each_device(&name("every", first), &[], move |context| {
+            (first..first + 10).for_each(|n| match_reference::<T>(context, n))
+        });
     }
 }
 
