@@ -1,7 +1,8 @@
 //! Vector registers of the CPU, chosen at run time.
 //!
-//! A kernel is written once over [`Vector`] and entered through [`SimdLevel::dispatch`]. Everything
-//! that it calls must be `#[inline(always)]`: only inlined code is compiled for the chosen level.
+//! A kernel is written once over [`Vector`] and entered through [`SimdLevel::dispatch`] or, as an
+//! expression, [`with_simd`]. Everything that it calls must be `#[inline(always)]`: only inlined code is
+//! compiled for the chosen level.
 
 use std::fmt;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Sub};

@@ -1,9 +1,13 @@
 //! Step-by-step moves, and ratios with the caller's rows, against determinants computed from scratch.
 
-use fermik::{Array, Complex64, Context, Derivatives, Orbitals, ReadOptions, Scalar, TableType, Walkers};
+use fermik::{
+    Array, BandOptions, Complex64, Context, Derivatives, Lattice, Orbitals, ReadOptions, Scalar, TableType,
+    View, Walkers,
+};
+use serde_json::{Value, from_value};
 
 use crate::crystals::{assert_near, diamond, evaluate, kinds, positions, tiled};
-use crate::harness::{Suite, add, message};
+use crate::harness::{Need, Suite, add, data, message};
 use crate::inverse_matrix::{Matrix, Random};
 use crate::walkers::{assert_exact, electrons};
 
@@ -20,6 +24,7 @@ pub fn register(suite: &mut Suite) {
         steps_run_the_probe,
         ratios_are_products_with_the_values,
     );
+    add!(suite.each_device, &[Need::Data], qmcpack_row_update_is_reproduced);
 }
 
 /// 49 orbitals make several windows, the last of them short.
@@ -240,4 +245,40 @@ fn ratios_are_products_with_the_values(context: &mut Context) {
     check_ratios::<f64>(context, &real);
     check_ratios::<f32>(context, &mixed);
     check_ratios::<fermik::Complex32>(context, &complex);
+}
+
+/// The orbitals take the rows of the matrix at grid points 0 to 2, the new row at 3, and from 4 on unit
+/// vectors, whose ratios are the entries of the inverse.
+fn qmcpack_row_update_is_reproduced(context: &mut Context) {
+    let all: Value =
+        serde_json::from_slice(&std::fs::read(data("orbitals/reference.json")).unwrap()).unwrap();
+    let case = &all["upstream_row_update"];
+    let [matrix, after]: [Vec<[f64; 3]>; 2] =
+        ["A", "inverse_transpose_after"].map(|key| from_value(case[key].clone()).unwrap());
+    let units = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+    let rows = [matrix, vec![from_value(case["new_row"].clone()).unwrap()], units.to_vec()].concat();
+    let values: Vec<f64> = (0..3).flat_map(|orbital| rows.iter().map(move |row| row[orbital])).collect();
+    let (values, options) = (
+        View::new(&values, &[3, 7, 1, 1]).unwrap(),
+        BandOptions { table: TableType::F64, ..BandOptions::default() },
+    );
+    let orbitals = Orbitals::from_grid(context, Lattice::new(units).unwrap(), &values, &options).unwrap();
+    let point = |index: usize| [index as f64 / 7.0, 0.0, 0.0];
+
+    let start = [0, 1, 2].map(point);
+    let mut walkers =
+        Walkers::new(context, &orbitals, &View::new(start.as_flattened(), &[1, 3, 3]).unwrap()).unwrap();
+    let (electron, mut ratio) =
+        (from_value(case["row"].clone()).unwrap(), Array::<f64>::zeros(context, &[1]).unwrap());
+    let at = upload(context, &[point(3)]);
+    walkers.ratios(context, electron, &at.view(), None, &mut ratio.view_mut()).unwrap();
+    assert_near(&download(context, &ratio), &[case["ratio"].as_f64().unwrap().into()], 1e-11, "the ratio");
+    assert_eq!(move_to(context, &mut walkers, electron, &[point(3)]), [1]);
+    for column in 0..3 {
+        let (at, mut found) =
+            (upload(context, &[point(4 + column)]), Array::<f64>::zeros(context, &[1, 3]).unwrap());
+        walkers.ratios_many(context, &[0, 1, 2], &at.view(), &mut found.view_mut()).unwrap();
+        let expected: Vec<Complex64> = after.iter().map(|row| row[column].into()).collect();
+        assert_near(&download(context, &found), &expected, 1e-8, "the inverse after the move");
+    }
 }
