@@ -13,7 +13,7 @@ pub(crate) struct Evaluator<'a, R> {
     raw: RawOrbitals,
     level: SimdLevel,
     set: Derivatives,
-    is_cached: bool,
+    pub is_cached: bool,
     /// A row of phases, then the rows of those columns that cannot go straight to the output.
     work: &'a mut [R],
 }

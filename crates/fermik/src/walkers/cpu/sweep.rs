@@ -2,7 +2,8 @@
 //!
 //! Moves keep only a window of inverse rows current. When the window is used up, its moves become a
 //! backlog for the other rows. That backlog is worked off between proposing a move and evaluating
-//! it, while the table's lines for the new position are on their way from memory.
+//! it, while the table's lines for the new position are on their way from memory. With a table that
+//! fits the cache, it is worked off at once.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -96,7 +97,8 @@ impl<R: Real, const COMPLEX: bool> Run<'_, R, COMPLEX> {
             &self.moved,
             self.window.end..self.walker.electrons + self.window.start,
         );
-        self.backlog.catch_up(self.walker, next.end);
+        // A cached table is quick to arrive, and the products run faster all together.
+        self.backlog.catch_up(self.walker, if self.evaluator.is_cached { usize::MAX } else { next.end });
         self.walker.record_moves(std::mem::replace(&mut self.ratio, Complex64::ONE), self.moved.len());
         self.moved.clear();
         self.window = next;
