@@ -102,19 +102,13 @@ impl Buffer {
     }
 
     pub fn pointer<T>(&self) -> *mut T {
-        let alignment = if self.device == Device::Cpu { host_alignment(self.bytes) } else { CACHE_LINE };
-        self.allocation.map_addr(|address| (address + alignment - 1) & !(alignment - 1)).cast()
+        self.allocation.map_addr(|address| address.next_multiple_of(CACHE_LINE)).cast()
     }
-}
-
-fn host_alignment(bytes: usize) -> usize {
-    if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE }
 }
 
 /// Aligning by hand keeps the allocator's lazily zeroed pages, which an aligned request loses.
 fn host_layout(bytes: usize) -> Option<Layout> {
-    let alignment = host_alignment(bytes);
-    Layout::array::<u8>(bytes.checked_next_multiple_of(alignment)?.checked_add(alignment)?).ok()
+    Layout::array::<u8>(bytes.checked_add(CACHE_LINE)?).ok()
 }
 
 fn allocate_on_host(bytes: usize) -> *mut u8 {
@@ -123,9 +117,9 @@ fn allocate_on_host(bytes: usize) -> *mut u8 {
     let allocation = unsafe { std::alloc::alloc_zeroed(layout) };
     #[cfg(target_os = "linux")]
     if bytes >= HUGE_PAGE && !allocation.is_null() {
-        let (skipped, len) = (allocation.align_offset(HUGE_PAGE), layout.size() - HUGE_PAGE);
+        let skipped = allocation.align_offset(HUGE_PAGE);
         // SAFETY: the range lies inside the allocation, and the advice changes no content.
-        unsafe { libc::madvise(allocation.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(allocation.add(skipped).cast(), bytes - skipped, libc::MADV_HUGEPAGE) };
     }
     allocation
 }
