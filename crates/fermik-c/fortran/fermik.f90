@@ -634,7 +634,7 @@ module fermik
 
     ! The self-energy of a range of `levels`; NULL gives the window's, below the tensor's `last`. See
     ! `fermik_dielectric`. The integral has `points` frequencies, between which the screened interaction is
-    ! interpolated to a relative `tolerance`. Zeros give 100 and 1e-8.
+    ! interpolated to a relative `tolerance`. Zeros give 100 and 1e-11.
     function fermik_self_energy_create(context, tensor, beta, energies, window, levels, &
         points, tolerance, out) bind(C)
       import

@@ -615,7 +615,7 @@ fermik_code fermik_rpa_energy(struct fermik_context *context,
 
 // The self-energy of a range of `levels`; NULL gives the window's, below the tensor's `last`. See
 // `fermik_dielectric`. The integral has `points` frequencies, between which the screened interaction is
-// interpolated to a relative `tolerance`. Zeros give 100 and 1e-8.
+// interpolated to a relative `tolerance`. Zeros give 100 and 1e-11.
 fermik_code fermik_self_energy_create(struct fermik_context *context,
                                       const struct fermik_tensor *tensor,
                                       const struct fermik_tensor *beta,

@@ -111,7 +111,7 @@ pub unsafe extern "C" fn fermik_rpa_energy(
 
 /// The self-energy of a range of `levels`; NULL gives the window's, below the tensor's `last`. See
 /// `fermik_dielectric`. The integral has `points` frequencies, between which the screened interaction is
-/// interpolated to a relative `tolerance`. Zeros give 100 and 1e-8.
+/// interpolated to a relative `tolerance`. Zeros give 100 and 1e-11.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fermik_self_energy_create(
     context: Option<&mut fermik_context>,

@@ -41,8 +41,8 @@ mod _native {
     use crate::contexts::{devices, get_num_threads, order_after_default_stream, set_num_threads};
     #[pymodule_export]
     use crate::gwbse::{
-        Bse, Tensor, dielectric, multiply_right, oscillator_strengths, quasi_particles, release_temporaries,
-        rpa_energy, self_energy, transform, weighted_gram,
+        Bse, Tensor, dielectric, gw_defaults, multiply_right, oscillator_strengths, quasi_particles,
+        release_temporaries, rpa_energy, self_energy, transform, weighted_gram,
     };
     #[pymodule_export]
     use crate::inverse::{inverse, slogdet};

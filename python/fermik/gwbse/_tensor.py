@@ -12,8 +12,7 @@ from ._bse import Bse
 from ._self_energy import SelfEnergy
 
 RPA_POINTS = 40
-GW_POINTS = 100
-GW_TOLERANCE = 1e-11
+GW_POINTS, GW_TOLERANCE = _native.gw_defaults()
 
 
 class Tensor:

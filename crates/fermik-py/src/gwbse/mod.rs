@@ -12,7 +12,7 @@ pub use bse::{Bse, oscillator_strengths};
 use fermik::{Context, Device, View, ViewMut};
 pub use general::{multiply_right, release_temporaries, transform, weighted_gram};
 use pyo3::prelude::*;
-pub use screening::{dielectric, quasi_particles, rpa_energy, self_energy};
+pub use screening::{dielectric, gw_defaults, quasi_particles, rpa_energy, self_energy};
 pub use tensor::Tensor;
 
 use crate::Object;

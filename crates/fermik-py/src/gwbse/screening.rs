@@ -112,3 +112,10 @@ pub fn quasi_particles<'py>(
         array_of(&library, &marks, &[found.len()])?,
     ])
 }
+
+/// The points and the tolerance of the self-energy.
+#[pyfunction]
+pub fn gw_defaults() -> (usize, f64) {
+    let GwOptions { points, tolerance, .. } = GwOptions::default();
+    (points, tolerance)
+}

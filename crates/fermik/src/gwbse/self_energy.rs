@@ -33,13 +33,13 @@ pub struct GwOptions {
     /// The points of the integral over frequencies. Default: 100.
     pub points: usize,
     /// The relative accuracy of W between the points at which it is computed. Σc is typically
-    /// accurate to a hundredth of it, in hartree. Default: 1e-8.
+    /// accurate to a hundredth of it, in hartree. Default: 1e-11.
     pub tolerance: f64,
 }
 
 impl Default for GwOptions {
     fn default() -> Self {
-        Self { levels: None, points: 100, tolerance: 1e-8 }
+        Self { levels: None, points: 100, tolerance: 1e-11 }
     }
 }
 

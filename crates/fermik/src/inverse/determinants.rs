@@ -68,7 +68,6 @@ impl<T: Scalar> DeterminantsMut<'_, T> {
             output: output.map(|output| if options.transpose { output.transposed() } else { output }),
             in_place,
             widen: options.widen,
-            one_by_one: false,
             sign: self.sign.as_mut_ptr().wrapping_add(items.start),
             logabsdet: self.logabsdet.as_mut_ptr().wrapping_add(items.start),
             status: self.status.as_mut_ptr().wrapping_add(items.start),

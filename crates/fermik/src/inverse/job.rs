@@ -57,8 +57,6 @@ pub(super) struct Job<T> {
     pub in_place: bool,
     /// Whether single precision is computed in double.
     pub widen: bool,
-    /// Whether a CPU takes small matrices one at a time, instead of in groups.
-    pub one_by_one: bool,
     /// `count` contiguous elements each.
     pub sign: *mut T,
     pub logabsdet: *mut f64,

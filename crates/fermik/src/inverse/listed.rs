@@ -1,6 +1,6 @@
 //! Inverses of matrices that lie at separate addresses.
 
-use super::job::{Job, Matrices};
+use super::job::Matrices;
 use super::{DeterminantsMut, InverseOptions, is_long, run};
 use crate::error::require;
 use crate::{Context, Device, Result, Scalar, View};
@@ -26,23 +26,6 @@ pub unsafe fn inverse_listed<T: Scalar>(
     determinants: &mut DeterminantsMut<'_, T>,
     options: InverseOptions,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe { run_listed(context, n, a, out, determinants, options, false) }
-}
-
-/// [`inverse_listed`]. With `one_by_one`, a CPU does not take small matrices in groups.
-///
-/// # Safety
-/// As for [`inverse_listed`].
-pub(crate) unsafe fn run_listed<T: Scalar>(
-    context: &mut Context,
-    n: usize,
-    a: &MatrixList<'_>,
-    out: Option<&MatrixList<'_>>,
-    determinants: &mut DeterminantsMut<'_, T>,
-    options: InverseOptions,
-    one_by_one: bool,
-) -> Result<()> {
     let (device, batch) = (context.device(), a.addresses.shape());
     let input = a.locate(n, device, batch)?;
     let output = out.unwrap_or(a).locate(n, device, batch)?;
@@ -51,7 +34,7 @@ pub(crate) unsafe fn run_listed<T: Scalar>(
     let _stops = (out.is_some() && is_long(context, entries, n)).then(|| context.stoppable());
     let job = determinants.job(n, 0..a.addresses.len(), input, Some(output), out.is_none(), options);
     // SAFETY: the caller's promise.
-    unsafe { run(context, device, &Job { one_by_one, ..job })? };
+    unsafe { run(context, device, &job)? };
     determinants.finish(context, options)
 }
 

@@ -13,7 +13,6 @@ mod staged;
 
 pub use determinants::{Determinants, DeterminantsMut};
 use job::{Job, Matrices};
-pub(crate) use listed::run_listed;
 pub use listed::{MatrixList, inverse_listed};
 pub use staged::{inverse_staged, inverse_staged_in_place, slogdet_staged};
 
@@ -128,7 +127,6 @@ pub(crate) unsafe fn solve_on_host<T: Scalar>(
         output: invert.then_some(input),
         in_place: invert,
         widen: true,
-        one_by_one: false,
         sign: &mut sign,
         logabsdet: &mut logabsdet,
         status: &mut status,

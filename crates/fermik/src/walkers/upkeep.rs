@@ -2,7 +2,7 @@
 
 use super::state::{EVERY_WALKER, Pass, State};
 use super::{Walkers, cpu, cuda};
-use crate::inverse::run_listed;
+use crate::inverse::inverse_listed;
 use crate::{
     Array, Complex64, Context, Derivatives, Determinants, InverseOptions, MatrixList, Result, Scalar, Status,
     View, ViewMut,
@@ -91,7 +91,7 @@ impl Walkers {
         let mut found = Determinants::<T>::zeros(context, &[walkers.len()])?;
         let options = InverseOptions { transpose: true, check: false, ..InverseOptions::default() };
         // SAFETY: the addresses are those of distinct walkers' inverses, whose entries are `T`.
-        unsafe { run_listed(context, electrons, &matrices, None, &mut found.view_mut(), options, true)? };
+        unsafe { inverse_listed(context, electrons, &matrices, None, &mut found.view_mut(), options)? };
         let (signs, logs, codes) =
             (found.sign.to_vec(context)?, found.logabsdet.to_vec(context)?, found.status.to_vec(context)?);
         let mut status = vec![Status::Good as i32; self.count()];

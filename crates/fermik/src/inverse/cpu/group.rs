@@ -9,12 +9,11 @@ use super::lanes;
 use super::limits::{Limits, RowSquares};
 use super::pack::{self, Pack};
 use crate::device::pivot::Keys;
+use crate::device::shuffle::MAX_LANES;
 use crate::device::simd::{CACHE_LINE, Simd, Vector, WithSimd, prefetch};
 use crate::inverse::job::{Job, Matrices};
 use crate::{Scalar, SimdLevel};
 
-/// The most lanes that a vector has.
-pub(super) const MAX_LANES: usize = CACHE_LINE / size_of::<f32>();
 /// The order at which a full group no longer beats its matrices one by one.
 const MAX_ORDER: usize = 48;
 /// A group must stay well within the second-level cache.

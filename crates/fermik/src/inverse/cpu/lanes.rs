@@ -3,10 +3,11 @@
 //! The steps are those of the blocked kernels, in blocks of two, and round alike. So a matrix gives
 //! the same bits here as alone, and any that raises a doubt can be left to [`super::single`].
 
-use super::group::{Group, MAX_LANES, Table, Upcoming};
+use super::group::{Group, Table, Upcoming};
 use super::pack::Pack;
 use crate::Scalar;
 use crate::device::pivot::{Keys, from_bits};
+use crate::device::shuffle::MAX_LANES;
 use crate::device::simd::{Simd, Vector};
 
 /// Eliminates the group's matrices and fills its tables. With `invert`, it leaves their inverses,

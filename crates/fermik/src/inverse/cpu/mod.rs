@@ -90,8 +90,7 @@ unsafe fn run_alone<T: Scalar, W: Scalar>(
     items: Range<usize>,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let (limits, lanes) =
-        (Limits::new::<T, W>(job.n), Group::<W>::lanes(level, job.n).filter(|_| !job.one_by_one));
+    let (limits, lanes) = (Limits::new::<T, W>(job.n), Group::<W>::lanes(level, job.n));
     let (work, memory) = Work::<W>::new(job.n, lanes.map_or(0, |_| Group::<W>::bytes(job.n)), scratch)?;
     let mut blocked = Blocked { level, work, team: None };
     let mut first = items.start;

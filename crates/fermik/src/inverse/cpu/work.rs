@@ -29,7 +29,7 @@ pub(super) struct Work<W: Scalar> {
     pub strips: *mut W::Real,
     /// Columns for two blocks, so that the next can be factored while one is applied.
     multipliers: *mut W::Real,
-    /// See [`pack::Keys`].
+    /// See [`crate::device::pivot::Keys`].
     pub tags: *mut W::Real,
     /// The pivot of each step.
     pub pivots: *mut W,

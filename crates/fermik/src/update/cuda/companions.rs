@@ -3,7 +3,6 @@
 use std::ffi::CStr;
 
 use super::job::Job;
-use super::queue_of;
 use crate::device::cuda::{COMPLEX_SOURCE, Launch, Program, Queue, WARP};
 use crate::update::excitations::{Minors, ONE};
 use crate::update::raw::Selection;
@@ -100,7 +99,7 @@ fn groups(n: usize, rows: usize) -> (u32, usize) {
 /// # Safety
 /// Every pointer must be valid on the context's device.
 pub(in crate::update) unsafe fn probe<T: Scalar>(context: &mut Context, probe: &Probe<T>) -> Result<()> {
-    let (queue, rows) = (queue_of(context), probe.count * probe.n);
+    let (queue, rows) = (context.gpu_queue(), probe.count * probe.n);
     let room = queue.scratch.reserve::<T::Wide>(2 * rows)?;
     let (group_bits, warps) = groups(probe.n, rows);
     let probing = Probing { probe: *probe, vectors: [room, room.wrapping_add(rows)], group_bits };
@@ -123,7 +122,7 @@ struct Tabling<T> {
 /// # Safety
 /// Every pointer must be valid on the context's device.
 pub(in crate::update) unsafe fn minors<T: Scalar>(context: &mut Context, minors: &Minors<T>) -> Result<()> {
-    let (queue, entries) = (queue_of(context), minors.count * minors.hole_count * minors.particle_count);
+    let (queue, entries) = (context.gpu_queue(), minors.count * minors.hole_count * minors.particle_count);
     let (group_bits, warps) = groups(minors.n, entries);
     let tabling = Tabling { minors: *minors, table: queue.scratch.reserve(entries)?, group_bits };
     // SAFETY: the caller's promise, and the table has its room.

@@ -13,7 +13,7 @@ use stages::Stages;
 
 use super::RawUpdate;
 use super::raw::Selection;
-use crate::device::cuda::{Program, Queue};
+use crate::device::cuda::Program;
 use crate::error::require;
 use crate::{Complex32, Complex64, Context, GpuInfo, Result, Scalar, Status, View};
 
@@ -36,10 +36,6 @@ macro_rules! sources {
 }
 use sources;
 
-fn queue_of(context: &mut Context) -> &mut Queue {
-    context.queue.as_mut().expect("the context is a GPU's")
-}
-
 /// # Safety
 /// Every pointer must be valid on the context's device.
 pub(super) unsafe fn run<T: Scalar>(
@@ -52,7 +48,7 @@ pub(super) unsafe fn run<T: Scalar>(
         return Ok(());
     }
     let mut job = Job::new(update, selection, context.refusals_on_gpu()?);
-    let (queue, moves) = (queue_of(context), update.apply && selection.move_count > 0);
+    let (queue, moves) = (context.gpu_queue(), update.apply && selection.move_count > 0);
     if job.ratios.status.is_null() && (moves || update.options.check) {
         job.ratios.status = queue.statuses.reserve(job.count)?;
     }
@@ -67,7 +63,7 @@ pub(super) unsafe fn run<T: Scalar>(
             None => Stages::new(queue.info(), job.shape()).run(context, job)?,
         }
         if moves {
-            companions::move_rows(queue_of(context), &job, selection)?;
+            companions::move_rows(context.gpu_queue(), &job, selection)?;
         }
     }
     if update.apply {

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use super::commit::Commit;
 use super::job::{Job, Shape, TILE};
-use super::{queue_of, sources};
+use super::sources;
 use crate::device::cuda::{Launch, Program, Queue, WARP};
 use crate::{Context, DeterminantsMut, GpuInfo, InverseOptions, Result, Scalar, ViewMut};
 
@@ -113,7 +113,7 @@ impl Stages {
         let item_bytes = self.item_bytes();
         job.parts(SCRATCH_BYTES / item_bytes.iter().sum::<usize>()).try_for_each(|job| {
             let sizes = item_bytes.map(|bytes| (job.count * bytes).next_multiple_of(ALIGNMENT));
-            let mut next = queue_of(context).outer_scratch.reserve::<u8>(sizes.iter().sum())?;
+            let mut next = context.gpu_queue().outer_scratch.reserve::<u8>(sizes.iter().sum())?;
             let arrays = sizes.map(|bytes| {
                 next = next.wrapping_add(bytes);
                 next.wrapping_sub(bytes)
@@ -125,7 +125,7 @@ impl Stages {
 
     unsafe fn run_part<T: Scalar>(&self, context: &mut Context, stage: Stage<T>) -> Result<()> {
         let Self { shape, ref prepare, ref products, ref commit, factor_tasks, blocks } = *self;
-        let (tiles, groups, queue) = (shape.tiles(), shape.groups(), queue_of(context));
+        let (tiles, groups, queue) = (shape.tiles(), shape.groups(), context.gpu_queue());
         let (applies, stacks) = (stage.job.apply && groups > 0, groups.div_ceil(2) * groups);
         // SAFETY: the caller's promise.
         unsafe {
@@ -149,7 +149,7 @@ impl Stages {
                 })?;
             }
             let inverted = self.invert(context, stage);
-            let queue = queue_of(context);
+            let queue = context.gpu_queue();
             let judged = inverted.and_then(|()| stage.by_warps(queue, (prepare, c"judge"), 1, WARPS));
             if !applies {
                 return judged;
