@@ -36,16 +36,12 @@ impl Context {
             Device::Cuda(ordinal) => Some(Queue::new(ordinal)?),
         };
         let threads = Threads::new(default_threads().min(MAX_THREADS));
-        Ok(Self {
-            simd: SimdLevel::chosen()?,
-            threads,
-            queue,
-            scratch: Scratch::new(Device::Cpu),
-            logs: super::trace::is_requested(),
-            pool: Pool::default(),
-            watch: None,
-            counters: Counters::default(),
-        })
+        Ok(Self { logs: super::trace::is_requested(), ..Self::with(SimdLevel::chosen()?, threads, queue) })
+    }
+
+    pub(super) fn with(simd: SimdLevel, threads: Threads, queue: Option<Queue>) -> Self {
+        let (scratch, pool) = (Scratch::new(Device::Cpu), Pool::default());
+        Self { simd, threads, queue, scratch, logs: false, pool, watch: None, counters: Counters::default() }
     }
 
     /// The device that calls run on.

@@ -10,7 +10,7 @@ use super::general::unpacking;
 use super::operands::{deliver, finite_copy, require_finite, require_reachable};
 use super::pairs::Pairs;
 use super::parts::Part;
-use super::{LEAST_SLICES, Tensor, TensorOptions};
+use super::{Tensor, TensorOptions};
 use crate::device::dense::{Matrix, Product, pieces};
 use crate::error::require;
 use crate::{Context, Device, Result, View};
@@ -129,7 +129,7 @@ impl Part {
         let (unpacked, formed) =
             (unpacking(atomic)?, share.places(pairs, |number, _, high| ends[number] + high - n));
         let formed_rows = ends.last().copied().unwrap_or(0);
-        for block in pieces(integrals.rows, store.block_rows(atomic * atomic.max(n)).max(LEAST_SLICES)) {
+        for block in pieces(integrals.rows, store.block_slices(atomic * atomic.max(n))) {
             let width = block.len();
             let given = context.near(integrals.rows(block.clone()))?;
             require_finite(context, [("the integrals", given.matrix())])?;

@@ -3,31 +3,33 @@
 use super::Team;
 use crate::device::dense::{Matrix, Owned, pieces};
 use crate::error::require;
-use crate::{Context, Device, Ranks, Result};
+use crate::{Context, Device, Result};
 
 /// Lower triangles travel between ranks as so many rectangles.
 const BANDS: usize = 12;
 
+/// Who gives a matrix, and who needs it.
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    /// All get the sum over all.
+    Sum,
+    /// One rank gets that sum. The others keep what they have.
+    SumTo(usize),
+    /// All get the matrix of one rank.
+    From(usize),
+}
+
 impl Team {
     /// Sums a matrix over the ranks.
     pub(super) fn sum(&self, context: &mut Context, matrix: Matrix<'_>) -> Result<()> {
-        self.through_host(context, &[matrix], |ranks, values| ranks.sum(values))
+        self.through_host(context, &[matrix], Route::Sum)
     }
 
-    /// Sums the lower triangle of a square over the ranks, or copies it from the rank `root`. Some entries above
-    /// the diagonal go with it.
-    pub(super) fn share_lower(
-        &self,
-        context: &mut Context,
-        square: Matrix<'_>,
-        root: Option<usize>,
-    ) -> Result<()> {
+    /// Sends the lower triangle of a square. Some entries above the diagonal go with it.
+    pub(super) fn share_lower(&self, context: &mut Context, square: Matrix<'_>, route: Route) -> Result<()> {
         let bands = pieces(square.rows, square.rows.div_ceil(BANDS))
             .map(|rows| square.columns(0..rows.end).rows(rows));
-        self.through_host(context, &bands.collect::<Vec<_>>(), |ranks, values| match root {
-            Some(root) => ranks.broadcast(values, root),
-            None => ranks.sum(values),
-        })
+        self.through_host(context, &bands.collect::<Vec<_>>(), route)
     }
 
     /// Fails unless every rank has the same `matrix`.
@@ -63,12 +65,7 @@ impl Team {
         Ok(())
     }
 
-    fn through_host(
-        &self,
-        context: &mut Context,
-        parts: &[Matrix<'_>],
-        exchange: impl FnOnce(&Ranks, &mut [f64]) -> Result<()>,
-    ) -> Result<()> {
+    fn through_host(&self, context: &mut Context, parts: &[Matrix<'_>], route: Route) -> Result<()> {
         if self.ranks().size() == 1 {
             return Ok(());
         }
@@ -80,8 +77,19 @@ impl Team {
                     .map(|()| start + part.len())
             })
         };
-        copy(context, &room, true)?;
-        exchange(self.ranks(), room.on_host())?;
-        copy(context, &room, false).map(drop)
+        let (ranks, own) = (self.ranks(), self.ranks().rank());
+        let (gives, needs) = match route {
+            Route::Sum => (true, true),
+            Route::SumTo(rank) => (true, rank == own),
+            Route::From(rank) => (rank == own, rank != own),
+        };
+        if gives {
+            copy(context, &room, true)?;
+        }
+        match route {
+            Route::From(root) => ranks.broadcast(room.on_host(), root)?,
+            Route::Sum | Route::SumTo(_) => ranks.sum(room.on_host())?,
+        }
+        if needs { copy(context, &room, false).map(drop) } else { Ok(()) }
     }
 }

@@ -29,6 +29,3 @@ pub use screening::{Channel, dielectric, dielectric_into, rpa_energy};
 pub use self_energy::{GwOptions, SelfEnergy, self_energy};
 pub use team::Team;
 pub use tensor::{Tensor, TensorOptions};
-
-/// Slices that are converted at a time, at least: they become the rows' fastest axis.
-const LEAST_SLICES: usize = 48;

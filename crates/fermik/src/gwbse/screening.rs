@@ -2,9 +2,11 @@
 
 use std::f64::consts::PI;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::frequencies::Grid;
 use super::gram::add_weighted_gram;
+use super::messages::Route;
 use super::operands::require_reachable;
 use super::{Team, Tensor};
 use crate::device::dense::{Matrix, Owned};
@@ -117,54 +119,61 @@ impl<'a> Screening<'a> {
         index % self.team.ranks().size()
     }
 
-    fn own_indices(&self, count: usize) -> impl Iterator<Item = usize> {
-        (0..count).filter(|&index| self.owner(index) == self.team.ranks().rank())
+    /// Calls `work` with each index below `count` that this rank owns.
+    fn for_own(
+        &self,
+        context: &mut Context,
+        count: usize,
+        work: impl Fn(&mut Context, usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let own: Vec<_> = (0..count).filter(|&index| self.owner(index) == self.team.ranks().rank()).collect();
+        context.side_by_side(own.len(), |context, at| work(context, own[at]))
     }
 
-    /// The lower triangle of ε - 1 at each frequency.
-    pub fn responses(&self, context: &mut Context, frequencies: &[Complex64]) -> Result<Owned> {
-        let responses = context.temporary([frequencies.len(), self.auxiliary, self.auxiliary])?;
-        self.responses_into(context, frequencies, responses.matrix())?;
+    /// The lower triangle of ε(iω) - 1 for each ω. Only its owner has all of it.
+    fn responses(&self, context: &mut Context, omegas: &[f64]) -> Result<Owned> {
+        let frequencies: Vec<_> = omegas.iter().map(|&omega| Complex64::I * omega).collect();
+        let responses = context.temporary([omegas.len(), self.auxiliary, self.auxiliary])?;
+        self.own_terms(context, &frequencies, responses.matrix())?;
+        for index in 0..omegas.len() {
+            let route = Route::SumTo(self.owner(index));
+            self.team.share_lower(context, responses.matrix().item(index), route)?;
+        }
         Ok(responses)
     }
 
-    fn responses_into(
-        &self,
-        context: &mut Context,
-        frequencies: &[Complex64],
-        out: Matrix<'_>,
-    ) -> Result<()> {
+    /// What this rank's pairs add to the lower triangle of ε at each frequency.
+    fn own_terms(&self, context: &mut Context, frequencies: &[Complex64], out: Matrix<'_>) -> Result<()> {
         context.fill(out, 0.0)?;
         let share = 1.0 / self.channels.len() as f64;
-        for (channel, (rows, gaps)) in self.channels.iter().zip(&self.pairs) {
+        self.channels.iter().zip(&self.pairs).try_for_each(|(channel, (rows, gaps))| {
             channel.tensor.add_rows(context, rows, out, |context, out, block, positions| {
-                frequencies.iter().enumerate().try_for_each(|(index, &frequency)| {
+                context.side_by_side(frequencies.len(), |context, index| {
                     let weights: Vec<_> =
-                        positions.iter().map(|&at| share * weight(gaps[at], frequency)).collect();
+                        positions.iter().map(|&at| share * weight(gaps[at], frequencies[index])).collect();
                     add_weighted_gram(context, out.item(index), block, &weights)
                 })
-            })?;
-        }
-        (0..out.items).try_for_each(|index| self.team.share_lower(context, out.item(index), None))
+            })
+        })
     }
 
     /// G⁻¹ with G Gᵀ = ε(iω), for each ω. Then `Mᵀ ε⁻¹ M = |G⁻¹ M|²`.
     pub fn inverse_factors(&self, context: &mut Context, omegas: &[f64]) -> Result<Owned> {
-        let factors =
-            self.responses(context, &omegas.iter().map(|&omega| Complex64::I * omega).collect::<Vec<_>>())?;
-        for index in self.own_indices(omegas.len()) {
-            let matrix = context.fetch(factors.matrix().item(index))?;
+        let owned = self.responses(context, omegas)?;
+        let factors = owned.matrix();
+        self.for_own(context, omegas.len(), |context, index| {
+            let matrix = context.fetch(factors.item(index))?;
             factorise(context, matrix.matrix())?;
-            context.invert_lower(factors.matrix().item(index), matrix.matrix())?;
-        }
+            context.invert_lower(factors.item(index), matrix.matrix())
+        })?;
         for index in 0..omegas.len() {
             if self.owner(index) != self.team.ranks().rank() {
                 // The factor's zeros above the diagonal are not sent.
-                context.fill(factors.matrix().item(index), 0.0)?;
+                context.fill(factors.item(index), 0.0)?;
             }
-            self.team.share_lower(context, factors.matrix().item(index), Some(self.owner(index)))?;
+            self.team.share_lower(context, factors.item(index), Route::From(self.owner(index)))?;
         }
-        Ok(factors)
+        Ok(owned)
     }
 
     /// Bounds on the poles of W: the least gap, and √(max Δ² + 4 Σ Δ |M|²).
@@ -256,7 +265,8 @@ pub fn dielectric_into(
             "the frequency {frequency} lies on a pole"
         );
         super::operands::deliver(context, Matrix::of_mut(out), |context, out| {
-            screening.responses_into(context, &[frequency], out)?;
+            screening.own_terms(context, &[frequency], out)?;
+            screening.team.share_lower(context, out, Route::Sum)?;
             context.add_constant(out.diagonal(), 1.0, 1.0)?;
             context.mirror(out)
         })
@@ -268,21 +278,25 @@ pub fn dielectric_into(
 pub fn rpa_energy(context: &mut Context, channels: &[Channel<'_>], points: usize) -> Result<f64> {
     ranks_of(channels).together(|| {
         require_points(points, 1)?;
-        let (screening, grid, mut energy) = (Screening::new(context, channels)?, Grid::new(points), 0.0);
+        let (screening, grid) = (Screening::new(context, channels)?, Grid::new(points));
+        let integrand = vec![OnceLock::new(); points];
         for group in crate::device::dense::pieces(points, screening.group()) {
-            let frequencies: Vec<_> =
-                grid.points[group.clone()].iter().map(|&omega| Complex64::I * omega).collect();
-            let responses = screening.responses(context, &frequencies)?;
-            for index in screening.own_indices(group.len()) {
-                let (response, weight) = (responses.matrix().item(index), grid.weights[group.start + index]);
+            let responses = screening.responses(context, &grid.points[group.clone()])?;
+            let responses = responses.matrix();
+            screening.for_own(context, group.len(), |context, index| {
+                let response = responses.item(index);
                 let trace: f64 = context.download(response.diagonal())?.iter().sum();
                 factorise(context, response)?;
                 let logarithm: f64 =
                     context.download(response.diagonal())?.iter().map(|root| 2.0 * root.ln()).sum();
-                energy += weight * (logarithm - trace) / (2.0 * PI);
-            }
+                integrand[group.start + index].get_or_init(|| logarithm - trace);
+                Ok(())
+            })?;
             context.report("RPA energy", group.end as f64 / points as f64)?;
         }
+        let terms =
+            integrand.iter().zip(&grid.weights).filter_map(|(value, weight)| Some(value.get()? * weight));
+        let mut energy = terms.sum::<f64>() / (2.0 * PI);
         screening.team.ranks().sum(std::slice::from_mut(&mut energy))?;
         Ok(energy)
     })

@@ -19,7 +19,7 @@ use super::screening::{Screening, ranks_of, require_points};
 use super::{Channel, continuation};
 use crate::device::dense::{Matrix, Owned, pieces};
 use crate::error::require;
-use crate::{Complex64, Context, Result};
+use crate::{Complex64, Context, Device, Result};
 
 /// The self-energy is given at the grid's points below this, in hartree.
 const HIGHEST_POINT: f64 = 5.0;
@@ -153,18 +153,13 @@ impl Interaction {
             for (channel, Self { rows, values }) in screening.channels.iter().zip(&all) {
                 let operands = (values.matrix().columns(group.clone()), [factors.matrix()]);
                 channel.tensor.map_rows(context, rows, operands, |context, out, block, [factors]| {
-                    let (screened, bare) =
-                        (context.temporary(block.shape())?, context.temporary([1, block.rows, 1])?);
-                    for index in 0..factors.items {
-                        context.multiply_upper(screened.matrix(), block, factors.item(index).t())?;
-                        context.row_dots(
-                            out.columns(index..index + 1),
-                            screened.matrix(),
-                            screened.matrix(),
-                        )?;
-                        let count = ranks * (done.fetch_add(block.rows, Ordering::Relaxed) + block.rows);
-                        context.report("self-energy", (count as f64 / total as f64).min(1.0))?;
-                    }
+                    context.side_by_side(factors.items, |context, index| {
+                        screened_squares(context, out.columns(index..index + 1), block, factors.item(index))
+                    })?;
+                    let count = block.rows * factors.items;
+                    let count = ranks * (done.fetch_add(count, Ordering::Relaxed) + count);
+                    context.report("self-energy", (count as f64 / total as f64).min(1.0))?;
+                    let bare = context.temporary([1, block.rows, 1])?;
                     context.row_dots(bare.matrix(), block, block)?;
                     context.combine(out, -1.0, bare.matrix(), 1.0)
                 })?;
@@ -202,6 +197,23 @@ impl Interaction {
             .map(|parts| Complex64::new(parts[0], parts[1]))
             .collect())
     }
+}
+
+/// `out[r] = |factor · rows[r]|²` for a lower triangular `factor`.
+fn screened_squares(
+    context: &mut Context,
+    out: Matrix<'_>,
+    rows: Matrix<'_>,
+    factor: Matrix<'_>,
+) -> Result<()> {
+    /// The products of so many rows stay in a core's cache until they are squared.
+    const ROWS_A_THREAD: usize = 256;
+    let most = if context.device() == Device::Cpu { ROWS_A_THREAD * context.threads() } else { rows.rows };
+    pieces(rows.rows, most).try_for_each(|part| {
+        let screened = context.temporary([1, part.len(), rows.columns])?;
+        context.multiply_upper(screened.matrix(), rows.rows(part.clone()), factor.t())?;
+        context.row_dots(out.rows(part), screened.matrix(), screened.matrix())
+    })
 }
 
 /// What W at each orbital m and chosen frequency adds to the real and imaginary part at each z.

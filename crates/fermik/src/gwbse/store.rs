@@ -12,6 +12,10 @@ const GPU_BLOCK: f64 = 1e9;
 const STREAMED_BLOCK: f64 = 128e6;
 /// The CPU's products need this many rows to run at full speed.
 const LEAST_CPU_ROWS: usize = 1024;
+/// The bytes of a block of slices on the CPU, which is read several times.
+const CACHED_SLICES: f64 = 4e6;
+/// Slices that are converted at a time, at least: they become the rows' fastest axis.
+const LEAST_SLICES: usize = 48;
 /// The blocks that may exist at a time.
 const BLOCKS: f64 = 8.0;
 /// The part of a GPU's budget that one matrix may keep for itself.
@@ -82,6 +86,16 @@ impl Store {
     pub fn block_rows(&self, columns: usize) -> usize {
         let bytes = (self.spare.0 / BLOCKS).min(if self.is_resident() { f64::MAX } else { STREAMED_BLOCK });
         block_rows(self.device, columns).min((bytes / Bytes::of::<f64>(&[columns.max(1)]).0) as usize).max(1)
+    }
+
+    /// The slices of so many `entries` that one block of work has. They become columns of the matrix.
+    pub fn block_slices(&self, entries: usize) -> usize {
+        let cached = if self.device == Device::Cpu {
+            (CACHED_SLICES / Bytes::of::<f64>(&[entries]).0) as usize
+        } else {
+            usize::MAX
+        };
+        self.block_rows(entries).min(cached).max(LEAST_SLICES)
     }
 
     /// Calls `work` on the listed `rows`, a block at a time, with its place in the list. A block is a

@@ -282,7 +282,7 @@ impl Part {
                 pairs,
                 |_, low, high| if high < given { high * orbitals + low } else { low * orbitals + high },
             );
-        for block in pieces(auxiliary, store.block_rows(given * orbitals).max(super::LEAST_SLICES)) {
+        for block in pieces(auxiliary, store.block_slices(given * orbitals)) {
             let slices = finite_copy(context, "the tensor", m.items(block.clone()))?;
             let (by_pair, shape) =
                 (slices.leading([1, block.len(), given * orbitals]).t(), [1, share.len, block.len()]);

@@ -3,6 +3,7 @@
 //! Each operation asserts its shapes. What it writes must not overlap what it reads, except that
 //! `combine` and `entrywise` may write an entry over the one that it is made from.
 
+mod apart;
 mod cpu;
 pub(crate) mod cuda;
 mod matrix;
