@@ -9,6 +9,7 @@ pub(crate) mod dense;
 pub(crate) mod exponents;
 pub(crate) mod gather;
 mod idle;
+pub(crate) mod logarithm;
 mod memory;
 mod monitor;
 mod node;

@@ -104,12 +104,24 @@ pub fn multiply_right(context: &mut Context, a: &mut ViewMut<'_, f64>, right: &V
     right.require("the rotation", right.device(), &[a.columns; 2])?;
     let right = context.near(Matrix::of(right))?;
     let rotation = Rotation::new(context, right)?;
-    for block in blocks(context, a.in_memory_order()) {
+    let ordered = a.in_memory_order();
+    for block in blocks(ordered, block_rows(context.device(), ordered.columns)) {
         let block = context.near(block)?;
         require_finite(context, [("a", block.matrix())])?;
     }
     let _whole = context.unbroken();
-    blocks(context, a).into_iter().try_for_each(|block| rotation.apply(context, block, block))
+    let most = cached_rows(context, a.columns);
+    blocks(a, most).into_iter().try_for_each(|block| rotation.apply(context, block, block))
+}
+
+/// The rows of a block that is copied and then multiplied. A narrow one stays in the CPU's caches meanwhile.
+fn cached_rows(context: &Context, columns: usize) -> usize {
+    const LEAST_ROWS: usize = 1024;
+    let most = block_rows(context.device(), columns);
+    match context.device() {
+        Device::Cpu => most.min(context.threads() * (CACHED_ENTRIES / 4 / columns.max(1)).max(LEAST_ROWS)),
+        Device::Cuda(_) => most,
+    }
 }
 
 /// A square matrix on the context's device that is known to be finite.

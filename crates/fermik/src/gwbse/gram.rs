@@ -1,6 +1,7 @@
 //! The weighted Gram matrix `Σ aᵀ diag(weights) a`.
 
 use super::operands::{blocks, require_finite, require_reachable, stack};
+use super::store::block_rows;
 use crate::device::dense::{Join, Matrix, NARROW_GRAM, pieces};
 use crate::{Array, Context, Device, Result, View, ViewMut};
 
@@ -41,7 +42,7 @@ pub fn weighted_gram_into(
         && all.len() as f64 * all.columns as f64 > UNSORTED_WORK[on_gpu];
     let (sum, mut done) = (context.temporary([1, all.columns, all.columns])?, 0);
     context.fill(sum.matrix(), 0.0)?;
-    for block in blocks(context, all) {
+    for block in blocks(all, block_rows(context.device(), all.columns)) {
         let (rows, mut copy) = (block.items * block.rows, None);
         let block = match block.joined_rows().filter(|block| block.device == context.device()) {
             Some(joined) => joined,

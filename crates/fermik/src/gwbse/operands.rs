@@ -1,6 +1,5 @@
 //! The caller's arrays as operands: their checks, their blocks, and their way to the device and back.
 
-use super::store::block_rows;
 use crate::device::dense::{Matrix, Owned, pieces};
 use crate::error::require;
 use crate::{Context, Device, Result, View};
@@ -14,9 +13,9 @@ pub(super) fn stack<'a>(name: &str, a: &'a View<'_, f64>) -> Result<Matrix<'a>> 
     Ok(Matrix::of(a))
 }
 
-/// A stack in blocks, in the order of its rows.
-pub(super) fn blocks<'a>(context: &Context, all: Matrix<'a>) -> Vec<Matrix<'a>> {
-    let (all, most) = (all.joined_rows().unwrap_or(all), block_rows(context.device(), all.columns));
+/// A stack in blocks of at `most` so many rows, in the order of its rows.
+pub(super) fn blocks<'a>(all: Matrix<'a>, most: usize) -> Vec<Matrix<'a>> {
+    let all = all.joined_rows().unwrap_or(all);
     // An empty stack may have any number of items.
     let items = pieces(if all.len() == 0 { 0 } else { all.items }, most / all.rows.max(1));
     items

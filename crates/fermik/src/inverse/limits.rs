@@ -10,6 +10,10 @@ use crate::Scalar;
 const SINGULAR_NORM: f64 = 1e-3;
 /// Rows whose norms differ by more than this factor mislead the choice of pivots.
 const ROW_SPREAD: f64 = 256.0;
+/// Rows whose norms differ by less are first only brought to one size. Underflow then stays harmless.
+const EVENED_SPREAD: f64 = 1e20;
+/// The least pivot that then stands, relative to an entry. Smaller ones may come from scaled columns.
+const EVENED_PIVOT: f64 = 1e-3;
 /// Rounding can leave a singular matrix a pivot of this many times n epsilon, relative to an entry.
 const ROUNDED_PIVOT: f64 = 1000.0;
 /// A pivot of this size, relative to an entry, is ordinary however large the matrix.
@@ -27,6 +31,9 @@ pub(super) struct Limits {
     pub spread: f64,
     /// For the least squared pivot over the largest squared row norm.
     pub pivot: f64,
+    /// The `spread` up to which rows are brought to one size, and the `pivot` that holds after that.
+    pub evened_spread: f64,
+    pub evened_pivot: f64,
 }
 
 impl Limits {
@@ -39,6 +46,8 @@ impl Limits {
             range: T::Real::max_value().cast::<f64>().sqrt(),
             spread: ROW_SPREAD * ROW_SPREAD,
             pivot: pivot * pivot / n,
+            evened_spread: EVENED_SPREAD * EVENED_SPREAD,
+            evened_pivot: pivot.max(EVENED_PIVOT).powi(2) / n,
         }
     }
 }

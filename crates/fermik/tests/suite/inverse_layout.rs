@@ -168,10 +168,17 @@ fn listed_matrices_work(context: &mut Context) {
 fn batch_position_does_not_matter(context: &mut Context) {
     fn check<T: Scalar>(context: &mut Context, n: usize, widen: bool) {
         let mut batch = Sample::<T>::new(context, n, 35, false).batch;
+        // Uneven rows take other paths.
+        let mut random = Random(n as u64);
+        for matrix in batch.iter_mut().step_by(3) {
+            let scales: Vec<_> = (0..n).map(|_| real::<T>(1e4f64.powf(random.uniform()))).collect();
+            *matrix = Matrix::from_fn(n, |row, column| matrix.at(row, column) * scales[row]);
+        }
         let mut results = |batch: &[Matrix<T>]| -> Vec<_> {
             invert(context, batch, unchecked(widen)).into_iter().zip(slogdet(context, batch, widen)).collect()
         };
-        let (forward, single) = (results(&batch), results(&batch[..1]));
+        let forward = results(&batch);
+        let single: Vec<_> = batch[..7].chunks(1).flat_map(&mut results).collect();
         batch.reverse();
         let backward = results(&batch);
         for (a, b) in forward.iter().zip(backward.iter().rev()).chain(forward.iter().zip(&single)) {

@@ -19,6 +19,7 @@ pub fn register(suite: &mut Suite) {
         scaled_rows_and_columns_come_out_right,
         scaled_sparse_matrices_come_out_right,
         moderate_scales_come_out_right,
+        determinants_of_order_two_match_those_of_the_inverse,
         scaling_does_not_make_a_tiny_entry_a_pivot,
         results_that_overflow_are_not_finite
     );
@@ -63,6 +64,36 @@ fn failed_items_are_marked_and_the_others_complete(context: &mut Context) {
         }
     }
     ORDERS.into_iter().for_each(|n| each_type!(check(context, n)));
+}
+
+/// The CPU has a closed form for them, within a range of sizes.
+fn determinants_of_order_two_match_those_of_the_inverse(context: &mut Context) {
+    fn check<T: Scalar>(context: &mut Context) {
+        let (mut random, huge) = (Random(2), huge::<T>());
+        let sizes = [0.0, 1.0, 1.0, 1.0, 1.0, 1e-9, huge.cbrt(), huge.sqrt(), 1.0 / huge.cbrt(), 1.0 / huge];
+        let mut batch: Vec<_> = (0..300).map(|_| random.matrix::<T>(2)).collect();
+        batch
+            .iter_mut()
+            .flat_map(|a| &mut a.entries)
+            .for_each(|x| *x *= real(sizes[random.below(sizes.len())]));
+        batch[0].entries.copy_within(..2, 2);
+        (batch[1].entries[3], batch[2].entries[1]) = (real(f64::NAN), real(f64::INFINITY));
+        let (expected, found) = (invert(context, &batch, unchecked(true)), slogdet(context, &batch, true));
+        for (item, ((_, expected), found)) in expected.iter().zip(found).enumerate() {
+            let case = case::<T>(&format!("item {item}"), 2, true);
+            if expected.status == Status::Good as i32 {
+                found.assert_close(expected.determinant, 1e4 * epsilon::<T>(), &case);
+            } else if expected.status == Status::NotFinite as i32 && item > 2 {
+                assert_eq!(found.status, Status::Good as i32, "only the inverse overflows: {case}");
+            } else {
+                found.assert_failed(
+                    if item == 1 || item == 2 { Status::NotFinite } else { Status::Singular },
+                    &case,
+                );
+            }
+        }
+    }
+    each_type!(check(context));
 }
 
 fn checks_name_the_first_failure(context: &mut Context) {

@@ -33,6 +33,8 @@ pub(super) enum Table {
     Keys,
     /// The squared norm of each row of the input.
     RowSquares,
+    /// What each row was multiplied by, if any lane had uneven ones.
+    RowScales,
     /// One pack: the squared norm of the inverse.
     InverseSquare,
 }
@@ -133,7 +135,7 @@ impl<W: Scalar> Group<W> {
         self,
         lane: usize,
         item: Item<'_, T>,
-        limits: &Limits,
+        (limits, is_evened): (&Limits, bool),
         [rows, columns]: &mut [[usize; MAX_ORDER]; 2],
     ) -> bool {
         let (n, keys) = (self.n, Keys::new(self.n));
@@ -149,12 +151,19 @@ impl<W: Scalar> Group<W> {
                 squares = squares.with((*entry(Table::RowSquares, step)).cast());
             }
             let pivots = (0..n).map(|step| pack::read(entry(Table::Pivots, step), self.lanes));
-            let determinant = Determinant::<W>::new(pivots, exchanges);
+            let mut determinant = Determinant::<W>::new(pivots, exchanges);
             let ordinary = used == (1 << n) - 1
                 && limits.is_balanced(squares)
                 && limits.trusts(squares, &determinant)
                 && squares.bound_products((*entry(Table::InverseSquare, 0)).cast()) <= limits.products;
             if ordinary {
+                if is_evened {
+                    self.restore_rows(
+                        lane,
+                        &mut determinant,
+                        &columns[..if item.job.output.is_some() { n } else { 0 }],
+                    );
+                }
                 item.succeed(&determinant);
                 item.store::<W>(self.packs.add(lane), self.lanes, [&rows[..n], &columns[..n]], 0..n);
             }
@@ -225,9 +234,12 @@ impl<T: Scalar, W: Scalar> WithSimd for Solve<'_, T, W> {
         // SAFETY: the promise of `Group::solve`.
         unsafe {
             group.load(simd, self.job, &self.items);
+            let (evened, evened_limits) = (group.even_rows(simd, self.limits), self.limits.evened());
             lanes::eliminate(simd, group, self.job.output.is_some(), upcoming);
             for (lane, index) in self.items.enumerate() {
-                let ordinary = group.finish(lane, Item::new(self.job, index), self.limits, &mut offsets);
+                let limits =
+                    if evened >> lane & 1 == 1 { (&evened_limits, true) } else { (self.limits, false) };
+                let ordinary = group.finish(lane, Item::new(self.job, index), limits, &mut offsets);
                 doubtful |= u32::from(!ordinary) << lane;
             }
         }

@@ -2,18 +2,35 @@
 
 use super::determinant::Determinant;
 use crate::Scalar;
+use crate::device::exponents::exponent_of;
 pub(super) use crate::inverse::limits::Limits;
+
+/// What squared norms may differ by, at most, if they are summed in another order.
+pub(super) const MARGIN: f64 = 1.01;
 
 impl Limits {
     /// Limits that pass nothing that these would fail, even if norms are summed in another order.
     pub fn stricter(self) -> Self {
-        const MARGIN: f64 = 1.01;
         Self {
             products: self.products / MARGIN,
             range: self.range / MARGIN,
             spread: self.spread / MARGIN,
             pivot: self.pivot * MARGIN,
+            evened_spread: self.evened_spread / MARGIN,
+            evened_pivot: self.evened_pivot * MARGIN,
         }
+    }
+
+    /// The limits for a matrix whose rows have been brought to one size.
+    #[inline(always)]
+    pub fn evened(&self) -> Self {
+        Self { pivot: self.evened_pivot, ..*self }
+    }
+
+    /// Whether the matrix is finite, and its rows near enough in size to be brought to one.
+    #[inline(always)]
+    pub(super) fn can_be_evened(&self, rows: RowSquares) -> bool {
+        Self { spread: self.evened_spread, ..*self }.is_balanced(rows)
     }
 
     /// Whether the matrix is finite and needs no scaling.
@@ -35,6 +52,12 @@ impl Limits {
     pub(super) fn trusts<W: Scalar>(&self, rows: RowSquares, determinant: &Determinant<W>) -> bool {
         determinant.logabsdet.is_finite() && !self.has_small_pivot(rows, determinant)
     }
+}
+
+/// The power of two that brings a row with this squared norm to a norm between 1 and 2.
+#[inline(always)]
+pub(super) fn evening_exponent(square: f64) -> i32 {
+    -(exponent_of(square) >> 1)
 }
 
 /// The extremes among the squared norms of a matrix's rows.

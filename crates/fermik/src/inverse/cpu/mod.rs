@@ -2,10 +2,12 @@
 
 mod blocked;
 mod determinant;
+mod evening;
 mod group;
 mod item;
 mod lanes;
 mod limits;
+mod order_two;
 mod pack;
 mod panel;
 mod rounds;
@@ -97,6 +99,9 @@ unsafe fn run_alone<T: Scalar, W: Scalar>(
     // SAFETY: the promise of `run`, and the memory is laid out for the job's order.
     unsafe {
         let mut solve = |index| single::solve(Item::new(job, index), &mut blocked, &limits);
+        if job.n == 2 && job.output.is_none() {
+            return order_two::solve(level, job, items, &limits).try_for_each(solve);
+        }
         if let Some(lanes) = lanes {
             let (group, strict) = (Group::<W>::new(job.n, lanes, memory), limits.stricter());
             while group.pays_for(items.end - first) {

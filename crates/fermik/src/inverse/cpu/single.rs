@@ -12,18 +12,12 @@ use num_traits::Float;
 use super::blocked::Blocked;
 use super::determinant::Determinant;
 use super::item::Item;
-use super::limits::{Limits, RowSquares};
+use super::limits::{Limits, RowSquares, evening_exponent};
 use super::pack;
 use super::scaling::{FindScaling, SCALING_TABLES, Scaling, cost};
 use super::work::Work;
-use crate::device::exponents::{exponent_of, scaled};
+use crate::device::exponents::scaled;
 use crate::{Result, Scalar, Status};
-
-/// Rows are merely brought to one size if their squared norms differ by less than this. Underflow then stays
-/// harmless.
-const EVENED_SPREAD: f64 = 1e40;
-/// The least pivot that then stands, relative to an entry. Smaller ones may come from scaled columns.
-const EVENED_PIVOT: f64 = 1e-3;
 
 /// The determinant if all went well, and then the working copy holds any inverse that was asked for.
 type Verdict<W> = std::result::Result<Determinant<W>, Status>;
@@ -64,8 +58,7 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
         // SAFETY: the promise of `solve`; each task has its own rows.
         let rows = RowSquares::new(self.blocked.load(&|rows| unsafe { item.load(&work, rows) })?);
         if !limits.is_balanced(rows) {
-            let is_moderate = Limits { spread: EVENED_SPREAD, ..*limits }.is_balanced(rows);
-            return if is_moderate { self.with_even_rows() } else { Ok(None) };
+            return if limits.can_be_evened(rows) { self.with_even_rows() } else { Ok(None) };
         }
         let invert = item.job.output.is_some();
         let determinant = self.blocked.eliminate(invert, None)?;
@@ -89,11 +82,11 @@ impl<T: Scalar, W: Scalar> Single<'_, '_, T, W> {
         let (rows, columns) = unsafe { slice::from_raw_parts_mut(self.work.scaling, 2 * n) }.split_at_mut(n);
         rows.iter_mut()
             .zip(self.blocked.squares())
-            .for_each(|(row, &square)| *row = -(exponent_of(square) >> 1));
+            .for_each(|(row, &square)| *row = evening_exponent(square));
         columns.fill(0);
         let scaling = Scaling { rows, columns };
         let (rows, mut determinant) = self.eliminate_scaled(&scaling, None, invert)?;
-        let limits = Limits { pivot: self.limits.pivot.max(EVENED_PIVOT.powi(2) / n as f64), ..*self.limits };
+        let limits = self.limits.evened();
         let stands = limits.trusts(rows, &determinant)
             && (!invert
                 || rows.bound_products(self.blocked.divide()?) <= limits.products && self.unscale(&scaling));

@@ -2,7 +2,7 @@
 //
 // A batch takes two passes. The first eliminates every matrix as it is, and marks as DOUBTFUL any with
 // uneven rows, a small pivot or a failed test. The careful pass scales those and inverts them again,
-// and only it can report a failure.
+// and only it can report a failure. In small.cu, the first pass brings merely uneven rows to one size.
 
 // The status of an item between the passes.
 constexpr int DOUBTFUL = -1;
@@ -38,7 +38,7 @@ struct Matrices {
 
 // `Limits` in limits.rs, which explains them. All are for squares.
 struct Limits {
-    double products, range, spread, pivot;
+    double products, range, spread, pivot, evened_spread, evened_pivot;
 };
 
 // `Batch` in mod.rs.
@@ -128,21 +128,22 @@ struct Findings {
     // What the search for a scaling found: a failure, or GOOD and the sum of the exponents.
     int scaling_status, scaling_exponent;
 
-    DEVICE bool is_balanced(const Limits& limits) const {
+    DEVICE bool is_balanced(const Limits& limits, double spread) const {
         const double largest = rows.largest_square();
         return largest <= limits.range && largest * limits.range >= 1 &&
-               largest <= limits.spread * from_magnitude<double>(rows.least);
+               largest <= spread * from_magnitude<double>(rows.least);
     }
 
-    DEVICE bool has_small_pivot(const Limits& limits) const {
-        return !(square_bound(pivots.largest) * rows.largest_square() * limits.pivot <= 1);
+    DEVICE bool has_small_pivot(double limit) const {
+        return !(square_bound(pivots.largest) * rows.largest_square() * limit <= 1);
     }
 
     DEVICE int status(const Batch& batch) const {
         if (batch.n == 0) return GOOD;
-        const bool small_pivot = has_small_pivot(batch.limits), regular = products <= batch.limits.products;
+        const bool small_pivot = has_small_pivot(batch.limits.pivot), regular = products <= batch.limits.products;
         if (!batch.careful) {
-            const bool trusted = is_balanced(batch.limits) && !small_pivot && is_finite(pivots.mantissa);
+            const bool trusted =
+                is_balanced(batch.limits, batch.limits.spread) && !small_pivot && is_finite(pivots.mantissa);
             return trusted && (!batch.has_output || regular && !overflows) ? GOOD : DOUBTFUL;
         }
         if (scaling_status != GOOD) return scaling_status;

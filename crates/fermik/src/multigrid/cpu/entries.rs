@@ -159,24 +159,27 @@ impl<'a> Part<'a> {
         let (entries, factors) = (fields.entries, fields.factors.filter(|_| E::PRECISION == Precision::I16));
         // SAFETY: the promise of `gather`.
         unsafe {
-            let (offsets, next) = (self.offsets(fields, 0), self.offsets(fields, self.sites.len()));
+            // The loads of a few vectors overlap by themselves.
+            let offsets = self.offsets(fields, 0);
+            let next = (fields.count >= AHEAD).then(|| self.offsets(fields, self.sites.len()));
             for vector in 0..fields.count {
                 // A few vectors later, which towards the end are the first of the next part.
-                let (start, ahead) = (entries.start::<E>(vector), vector + AHEAD.min(fields.count));
-                let (later, coming) = (
-                    entries.start::<E>(ahead % fields.count),
-                    if ahead < fields.count { &offsets } else { &next },
-                );
+                let (start, ahead) = (entries.start::<E>(vector), vector + AHEAD);
+                let later = next.as_ref().map(|next| match ahead.checked_sub(fields.count) {
+                    None => (entries.start::<E>(ahead), &offsets),
+                    Some(early) => (entries.start::<E>(early), next),
+                });
                 for (member, &offset) in offsets[..self.sites.len()].iter().enumerate() {
                     let to = out.add(member * width * pitch + vector);
                     if offset == ABSENT {
                         (0..width).for_each(|row| *to.add(row * pitch) = W::zero());
                         continue;
                     }
-                    prefetch_near(later.wrapping_offset(coming[member]));
-                    prefetch_near(
-                        later.wrapping_offset(coming[member].wrapping_add((width as isize - 1) * step)),
-                    );
+                    if let Some((later, coming)) = later {
+                        let site = later.wrapping_offset(coming[member]);
+                        prefetch_near(site);
+                        prefetch_near(site.wrapping_offset((width as isize - 1) * step));
+                    }
                     let unit = factors.map_or(1.0, |factors| {
                         let site = self.site(self.sites.start + member).unwrap_or(0);
                         f64::from(*factors.start::<f32>(vector).offset(factors.site(site)))

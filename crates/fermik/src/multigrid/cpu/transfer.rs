@@ -12,8 +12,8 @@ use crate::{Real, Result, Scalar, SimdLevel};
 const FEW_SIDES: usize = 5;
 /// With few sides, memory sets the pace, so V is fetched this many bytes ahead of its use.
 const AHEAD: usize = 12 << 10;
-/// The rows of V that meet the sums of a restriction at a time.
-const SUMMED_ROWS: usize = 4;
+/// The vectors of each row of V whose sums a restriction keeps in registers.
+const BAND_VECTORS: usize = 4;
 
 /// One block, whose V is stored as `E`, with fields of `W`. Every method needs valid pointers, and that no
 /// other task works on this block.
@@ -107,66 +107,69 @@ impl<'a, E: Entry, W: Scalar + Entry> Block<'a, E, W> {
         }
     }
 
-    /// `out = -fineᴴ v`, reading so many `rows` of V in their order. The lines of `out` are [`padded`].
+    /// `out = -fineᴴ v` for so many `rows` of V, a band of its columns at a time. The lines of `out` are [`padded`].
     unsafe fn negated_sums(&self, v: Lines<W>, rows: usize, out: Lines<W>) {
         let Self { sides, n, fine, .. } = *self;
         // SAFETY: the promise of the type.
         with_simd!(self.level, |simd| unsafe {
-            let zero = Vector::<W::Real, _>::zero(simd);
-            let lanes = size_of_val(&zero) / size_of::<W>();
-            for first in (0..rows).step_by(SUMMED_ROWS) {
-                let (start, count) = (v.first.add(first * n), SUMMED_ROWS.min(rows - first));
-                prefetch_bytes(start.wrapping_byte_add(AHEAD), count * n * size_of::<W>());
+            let lanes = size_of_val(&Vector::<W::Real, _>::zero(simd)) / size_of::<W>();
+            for first in (0..n).step_by(BAND_VECTORS * lanes) {
+                let (band, columns) =
+                    (Lines::new(v.first.add(first), n), (n - first).min(BAND_VECTORS * lanes));
+                // Band by band, the rows that come later are fetched in their order.
+                let later = v.first.wrapping_add(first * rows + (rows * n).max(AHEAD / size_of::<W>()));
+                let band = [band, Lines::new(later, columns)];
                 for side in 0..sides {
-                    // Rows beyond the end repeat the first, with no weight.
-                    let (mut lines, mut weights) = ([start; SUMMED_ROWS], [[zero; 2]; SUMMED_ROWS]);
-                    for row in (0..SUMMED_ROWS).filter(|&row| row < count) {
-                        let weight = fine.add((first + row) * sides + side).cast::<W::Real>();
-                        lines[row] = start.add(row * n);
-                        weights[row] = [Vector::splat(simd, *weight), Vector::splat(simd, *weight.add(1))];
-                    }
-                    for at in (0..n).step_by(lanes) {
-                        let (edge, to) =
-                            (Edge::new::<W::Real>(simd, 2 * (n - at)), out.at(side).add(at).cast());
-                        let (mut re, mut im) = (zero, zero);
-                        for row in 0..SUMMED_ROWS {
-                            let entries = edge.load(lines[row].add(at).cast());
-                            (re, im) =
-                                (entries.mul_add(weights[row][0], re), entries.mul_add(weights[row][1], im));
-                        }
-                        let earlier = if first == 0 { zero } else { Vector::load(simd, to) };
-                        (earlier + (im.times_i() - re)).store(to);
+                    let (weights, to) = (Lines::new(fine.add(side), sides), out.at(side).add(first));
+                    match columns.div_ceil(lanes) {
+                        1 => negated_sum::<W, _, 1>(simd, band, weights, [rows, columns], to),
+                        2 => negated_sum::<W, _, 2>(simd, band, weights, [rows, columns], to),
+                        3 => negated_sum::<W, _, 3>(simd, band, weights, [rows, columns], to),
+                        _ => negated_sum::<W, _, BAND_VECTORS>(simd, band, weights, [rows, columns], to),
                     }
                 }
             }
         })
     }
 
-    /// The fine entries of so many `rows` of V as dot products, two rows at a time.
+    /// The fine entries of so many `rows` of V as dot products. Short rows get loops of known length.
     unsafe fn dots(&self, v: Lines<W>, rows: usize) {
-        let Self { sides, n, fine, coarse, .. } = *self;
         // SAFETY: the promise of the type.
         with_simd!(self.level, |simd| unsafe {
-            let zero = Vector::<W::Real, _>::zero(simd);
-            let lanes = size_of_val(&zero) / size_of::<W>();
-            let last = (n - 1) / lanes * lanes;
-            let edge = Edge::new::<W::Real>(simd, 2 * (n - last));
+            match (self.n - 1) * size_of::<W>() / size_of_val(&Vector::<W::Real, _>::zero(simd)) {
+                0 => self.dots_with(simd, v, rows, 0),
+                1 => self.dots_with(simd, v, rows, 1),
+                2 => self.dots_with(simd, v, rows, 2),
+                3 => self.dots_with(simd, v, rows, 3),
+                whole => self.dots_with(simd, v, rows, whole),
+            }
+        })
+    }
+
+    /// It takes two rows at a time. Each has so many `whole` vectors before its last.
+    #[inline(always)]
+    unsafe fn dots_with<S: Simd>(&self, simd: S, v: Lines<W>, rows: usize, whole: usize) {
+        let (&Self { sides, n, fine, coarse, .. }, lanes) = (self, Vector::<W::Real, S>::LANES);
+        let edge = Edge::new::<W::Real>(simd, 2 * n - whole * lanes);
+        for side in 0..sides {
             for first in (0..rows).step_by(2) {
-                let pair = [first, (first + 1).min(rows - 1)];
-                let starts = [v.first.add(pair[0] * n), v.first.add(pair[1] * n)];
-                prefetch_bytes(starts[0].wrapping_byte_add(AHEAD), 2 * n * size_of::<W>());
-                for side in 0..sides {
-                    let (weights, mut sums) = (coarse.add(side * n), [zero; 4]);
-                    let lines = [weights, starts[0], starts[1]];
-                    for at in (0..last).step_by(lanes) {
-                        let [a, b, c] = lines.map(|line| line.add(at).cast::<W::Real>());
+                let (pair, mut sums) = ([first, (first + 1).min(rows - 1)], [Vector::zero(simd); 4]);
+                // SAFETY: the promise of the type.
+                unsafe {
+                    let lines = [coarse.add(side * n), v.first.add(pair[0] * n), v.first.add(pair[1] * n)];
+                    prefetch_bytes(
+                        lines[1].wrapping_byte_add(AHEAD),
+                        2 * (whole + 1) * size_of_val(&sums[0]),
+                    );
+                    let vectors = |index: usize| lines.map(|line| line.cast::<W::Real>().add(index * lanes));
+                    for [a, b, c] in (0..whole).map(vectors) {
                         add_dots(
                             &mut sums,
                             Vector::load(simd, a),
                             [Vector::load(simd, b), Vector::load(simd, c)],
                         );
                     }
-                    let [a, b, c] = lines.map(|line| line.add(last).cast::<W::Real>());
+                    let [a, b, c] = vectors(whole);
                     add_dots(&mut sums, edge.load(a), [edge.load(b), edge.load(c)]);
                     let sums: [W; 2] = bytemuck::cast(Vector::sums(sums));
                     for (sum, row) in sums.into_iter().zip(pair) {
@@ -174,7 +177,7 @@ impl<'a, E: Entry, W: Scalar + Entry> Block<'a, E, W> {
                     }
                 }
             }
-        })
+        }
     }
 
     /// Visits the block's coarse entries by right-hand side and vector.
@@ -216,6 +219,40 @@ impl<'a, E: Entry, W: Scalar + Entry> Block<'a, E, W> {
 /// The length of a line that holds `n` entries in whole vectors.
 fn padded<W>(n: usize) -> usize {
     n.next_multiple_of(CACHE_LINE / size_of::<W>())
+}
+
+/// `to[j] = -Σ_row conj(weights[row]) band[row][j]`, for columns that end in the last of so many `VECTORS`.
+/// Each row fetches a line of `later`.
+///
+/// # Safety
+/// The rows must be readable, and the whole vectors at `to` writable.
+#[inline(always)]
+unsafe fn negated_sum<W: Scalar, S: Simd, const VECTORS: usize>(
+    simd: S,
+    [band, later]: [Lines<W>; 2],
+    weights: Lines<W>,
+    [rows, columns]: [usize; 2],
+    to: *mut W,
+) {
+    let (lanes, mut sums) = (Vector::<W::Real, S>::LANES, [[Vector::<W::Real, S>::zero(simd); 2]; VECTORS]);
+    let edge = Edge::new::<W::Real>(simd, 2 * columns - (VECTORS - 1) * lanes);
+    // SAFETY: the caller's promise.
+    unsafe {
+        for row in 0..rows {
+            let [line, weight, later] = [band, weights, later]
+                .map(|lines| lines.first.wrapping_offset(row as isize * lines.step).cast::<W::Real>());
+            let weight = [Vector::splat(simd, *weight), Vector::splat(simd, *weight.add(1))];
+            for (index, [re, im]) in sums.iter_mut().enumerate() {
+                let at = line.add(index * lanes);
+                prefetch(later.wrapping_add(index * lanes));
+                let entries = if index + 1 < VECTORS { Vector::load(simd, at) } else { edge.load(at) };
+                (*re, *im) = (entries.mul_add(weight[0], *re), entries.mul_add(weight[1], *im));
+            }
+        }
+        for (index, [re, im]) in sums.into_iter().enumerate() {
+            (im.times_i() - re).store(to.cast::<W::Real>().add(index * lanes));
+        }
+    }
 }
 
 /// Adds terms of the real and the imaginary part of each row's product with the weights.
