@@ -20,11 +20,12 @@ pub fn register(suite: &mut Suite) {
     add("inverse_in_registers", |context| inverses::<f64>(context, 11));
     add("inverse_in_shared_memory", |context| inverses::<f64>(context, 70));
     add("inverse_that_spills", |context| inverses::<Complex64>(context, 90));
-    add("inverse_in_panels", |context| inverses::<Complex64>(context, 176));
+    add("inverse_in_panels", |context| inverses::<Complex64>(context, 192));
     add("update_by_a_warp", |context| updates::<Complex64>(context, 7, 2));
     add("update_by_a_block", |context| updates::<f64>(context, 70, 9));
     add("update_in_stages", |context| updates::<f64>(context, 34, 33));
     add("update_with_slabs", |context| updates::<f64>(context, 256, 33));
+    add("update_of_many_slots", |context| updates::<f64>(context, 66, 65));
     add("update_companions", companions);
     add("sweeps", sweeps);
     add("steps", steps);
@@ -35,10 +36,11 @@ pub fn register(suite: &mut Suite) {
     add("dense_algebra", dense_algebra);
 }
 
-/// The second matrix needs the careful pass.
+/// The second matrix has uneven rows, and the third always needs the careful pass.
 fn inverses<T: Scalar>(context: &mut Context, n: usize) {
-    let mut batch = [1, 2].map(|seed| Random(seed).matrix::<T>(n));
+    let mut batch = [1, 2, 3].map(|seed| Random(seed).matrix::<T>(n));
     batch[1].entries[..n].iter_mut().for_each(|entry| *entry *= real(1e9));
+    batch[2].entries[..n].iter_mut().for_each(|entry| *entry *= real(1e30));
     inverse_gpu::match_the_cpu(context, &batch);
 }
 

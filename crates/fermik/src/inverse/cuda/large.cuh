@@ -20,6 +20,9 @@ struct Stage {
     int parts;
     // The strips of the panel.
     int begin, end;
+    // So many blocks share the rows of a strip in an update. If they are several, its pivot rows are in `kept`.
+    int slices;
+    Tile* kept;
 
     DEVICE Item item(int index) const {
         char* start = scratch + index * item_bytes;

@@ -22,6 +22,9 @@ const RESIDENT_THREADS: usize = 512;
 const REGISTER_BYTES: usize = 384;
 /// Blocks for each multiprocessor in a stage that mostly finds nothing to do.
 const LOOKOUT_BLOCKS: usize = 4;
+/// Blocks of the update that fill a multiprocessor, and the fewest rows that are worth a block of their own.
+const UPDATE_BLOCKS: usize = 2;
+const LEAST_SLICE: usize = 96;
 /// The most scratch memory to take, unless one matrix needs more.
 const SCRATCH_BYTES: usize = 1 << 30;
 /// Items lie at multiples of this in the scratch memory.
@@ -39,6 +42,8 @@ struct Stage {
     parts: u32,
     begin: u32,
     end: u32,
+    slices: u32,
+    kept: *mut u8,
 }
 
 impl Stage {
@@ -149,6 +154,12 @@ impl Large {
         [notes, (notes + types.notes_bytes(n)).next_multiple_of(ALIGNMENT)]
     }
 
+    /// The blocks that share the rows of a strip, so that the updates of a few matrices fill the GPU.
+    fn slices(&self, gpu: &GpuInfo, count: usize) -> usize {
+        let blocks = count * self.types.strips(self.n).div_ceil(UPDATE_THREADS / WARP);
+        (UPDATE_BLOCKS * gpu.multiprocessors / blocks).min(self.n / LEAST_SLICE).max(1)
+    }
+
     pub fn max_items(&self) -> usize {
         (SCRATCH_BYTES / self.offsets()[1]).max(1)
     }
@@ -158,10 +169,25 @@ impl Large {
     /// directly follow the first.
     pub unsafe fn run(&self, queue: &mut Queue, batch: Batch) -> Result<()> {
         let (count, [notes_offset, item_bytes]) = (batch.count as usize, self.offsets());
-        let memory = queue.scratch.reserve::<u8>(ALIGNMENT + count * item_bytes)?;
+        let slices = self.slices(queue.info(), count);
+        let kept_bytes = self.types.strips(self.n) * self.types.strip_bytes(MAX_STRIPS * self.types.per_unit);
+        let bytes = count * (item_bytes + if slices > 1 { kept_bytes } else { 0 });
+        let memory = queue.scratch.reserve::<u8>(ALIGNMENT + bytes)?;
         let (any_doubtful, scratch) = (memory.cast(), memory.wrapping_add(ALIGNMENT));
-        let stage =
-            Stage { batch, any_doubtful, scratch, item_bytes, notes_offset, parts: 1, begin: 0, end: 0 };
+        let slices = if batch.careful { 1 } else { slices };
+        let (slices, kept) = (slices as u32, scratch.wrapping_add(count * item_bytes));
+        let stage = Stage {
+            batch,
+            any_doubtful,
+            scratch,
+            item_bytes,
+            notes_offset,
+            parts: 1,
+            begin: 0,
+            end: 0,
+            slices,
+            kept,
+        };
         let (bands, program) = (self.n.div_ceil(TILE), self.band_program());
         let band_groups = bands.div_ceil(BAND_THREADS / WARP);
         let by_bands = |kernel, parts| {
@@ -192,7 +218,17 @@ impl Large {
             // SAFETY: the caller's promise.
             unsafe {
                 stage.launch(queue, &panel_program, c"eliminate_panel", 1, self.pivot_threads, 0)?;
-                stage.launch(queue, &update_program, c"update_strips", parts, UPDATE_THREADS, shared)
+                if stage.slices > 1 {
+                    stage.launch(queue, &update_program, c"keep_pivot_rows", parts, UPDATE_THREADS, 0)?;
+                }
+                stage.launch(
+                    queue,
+                    &update_program,
+                    c"update_strips",
+                    parts * stage.slices as usize,
+                    UPDATE_THREADS,
+                    shared,
+                )
             }
         })
     }

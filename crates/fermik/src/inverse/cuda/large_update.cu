@@ -46,14 +46,40 @@ struct alignas(16) Chunk {
     }
 };
 
-// A warp takes a strip, and keeps its part of U in registers while all rows pass by.
+using Update = StripUpdate<PANEL_STRIPS>;
+
+// This warp's strip, in a block that takes such a `group` of them.
+DEVICE int strip_of(const Stage& stage, int group) {
+    return (stage.batch.inverts() ? 0 : stage.end) + group * UPDATE_WARPS + uniform_warp();
+}
+
+// Where this lane's share of a block of a strip's pivot rows is kept.
+DEVICE Tile& kept_rows(const Stage& stage, const Item& item, int strip, int block) {
+    return stage.kept[((i64(item.index) * strips_for(item.n) + strip) * Update::BLOCKS + block) * WARP + lane_index()];
+}
+
+// Blocks that share a strip all need its pivot rows, which one of them overwrites.
+KERNEL __launch_bounds__(UPDATE_THREADS) keep_pivot_rows(const __grid_constant__ Stage stage) {
+    await_earlier_kernels();
+    stage.each_task([&](const Item& item, int group) {
+        const int strip = strip_of(stage, group);
+        if (strip >= strips_for(item.n)) return;
+        Update update(item.work, item.ledger, item.n, strip, stage.begin);
+        update.load_pivot_rows();
+#pragma unroll
+        for (int block = 0; block < Update::BLOCKS; block++) kept_rows(stage, item, strip, block) = update.u[block];
+    });
+}
+
+// A warp takes a strip, and keeps its part of U in registers while the rows of a slice pass by.
 KERNEL __launch_bounds__(UPDATE_THREADS) update_strips(const __grid_constant__ Stage stage) {
     await_earlier_kernels();
     extern __shared__ Chunk chunks[];
     stage.each_task([&](const Item& item, int part) {
-        using Update = StripUpdate<PANEL_STRIPS>;
-        const int warp = uniform_warp(),
-                  strip = (stage.batch.inverts() ? 0 : stage.end) + part * UPDATE_WARPS + warp;
+        const int warp = uniform_warp(), strip = strip_of(stage, part / stage.slices), slice = part % stage.slices;
+        const int chunk_count = padded_tiles_for(item.n) / CHUNK_TILES;
+        const int first_tile = chunk_count * slice / stage.slices * CHUNK_TILES,
+                  end_tile = chunk_count * (slice + 1) / stage.slices * CHUNK_TILES;
         const bool has_strip = strip < strips_for(item.n);
         const Strips factors = stage.factors(item);
         Update update(item.work, item.ledger, item.n, strip, stage.begin);
@@ -66,13 +92,18 @@ KERNEL __launch_bounds__(UPDATE_THREADS) update_strips(const __grid_constant__ S
         };
         int turn = 0;
         chunks[turn].fetch_factors(factors, 0);
-        if (has_strip) update.load_pivot_rows();
+        if (has_strip && stage.slices == 1) {
+            update.load_pivot_rows();
+        } else if (has_strip) {
+#pragma unroll
+            for (int block = 0; block < Update::BLOCKS; block++) update.u[block] = kept_rows(stage, item, strip, block);
+        }
 #pragma unroll
         for (int first = 0; first < Update::BLOCKS; first += CHUNK_TILES, turn ^= 1) {
             finish_fetches();
             if (first + CHUNK_TILES < Update::BLOCKS)
                 chunks[turn ^ 1].fetch_factors(factors, first + CHUNK_TILES);
-            else fetch_rows(chunks[turn ^ 1], 0);
+            else fetch_rows(chunks[turn ^ 1], first_tile);
             if (!has_strip) continue;
 #pragma unroll
             for (int block = first; block < first + CHUNK_TILES; block++)
@@ -80,9 +111,9 @@ KERNEL __launch_bounds__(UPDATE_THREADS) update_strips(const __grid_constant__ S
                     update.solve(block, chunks[turn].factors().from(0, block - first));
         }
 #pragma unroll 1
-        for (int tile = 0; tile < item.bands; tile += CHUNK_TILES, turn ^= 1) {
+        for (int tile = first_tile; tile < end_tile; tile += CHUNK_TILES, turn ^= 1) {
             finish_fetches();
-            if (tile + CHUNK_TILES < item.bands) fetch_rows(chunks[turn ^ 1], tile + CHUNK_TILES);
+            if (tile + CHUNK_TILES < end_tile) fetch_rows(chunks[turn ^ 1], tile + CHUNK_TILES);
             Chunk& chunk = chunks[turn];
             if (has_strip)
                 update.update<CHUNK_TILES>(tile, {chunk.strip_units[warp], 0}, chunk.steps[lane_index()],

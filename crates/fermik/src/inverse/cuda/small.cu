@@ -17,8 +17,6 @@ struct Slot {
     Work entries[ORDER * PITCH];
     Work reciprocal[ORDER];
     int row_of_step[ORDER];
-    // The powers of two that bring uneven rows to one size.
-    unsigned char shift[ORDER];
 
     DEVICE Work& operator()(int row, int column) { return entries[row * PITCH + column]; }
 };
@@ -125,55 +123,66 @@ DEVICE void exchange(const Grid& grid, int n, Slot& slot, Findings& findings) {
     findings.overflows = Lanes::largest(largest) >= Format<RealOf<Stored>>::INFINITE;
 }
 
-// Chooses the shifts that lift each row to the size of the largest, or zeros.
-DEVICE void choose_shifts(int n, Slot& slot, RowSquares rows, bool is_uneven) {
-#pragma unroll 1
-    for (int row = Lanes::rank(); row < n; row += GRID_LANES) {
-        double square = 0;
-#pragma unroll 1
-        for (int column = 0; column < n; column++) square += abs_squared(cast<Wide>(slot(row, column)));
-        const int gap = exponent_of<double>(rows.largest) - exponent_of<double>(magnitude(square));
-        slot.shift[row] = is_uneven ? max(gap / 2, 0) : 0;
-    }
-}
+// The powers of two that bring a team's uneven rows to one size. Each lane looks after some rows.
+struct Shifts {
+    static constexpr int BITS = 8, ROWS = (ORDER + GRID_LANES - 1) / GRID_LANES;
+    static_assert(ROWS * BITS <= 32);
 
-// Applies the shifts to the rows of the matrix, or to the columns of its inverse. Returns their sum, and
-// sets `overflows` for the caller's type.
-DEVICE int shift_rows(int n, Slot& slot, int& overflows) {
-    int sum = 0;
-    u32 largest = 0;
-    __syncwarp();
+    u32 packed = 0;
+
+    // Lifts each row to the size of the largest.
+    DEVICE void choose(int n, Slot& slot, RowSquares rows) {
 #pragma unroll 1
-    for (int row = Lanes::rank(); row < n; row += GRID_LANES) {
-        sum += slot.shift[row];
+        for (int row = Lanes::rank(); row < n; row += GRID_LANES) {
+            double square = 0;
 #pragma unroll 1
-        for (int column = 0; column < n; column++) {
-            slot(row, column) = slot(row, column) * power_of_two<Real>(slot.shift[row]);
-            largest = max(largest, magnitude(cast<Stored>(slot(row, column))));
+            for (int column = 0; column < n; column++) square += abs_squared(cast<Wide>(slot(row, column)));
+            const int gap = exponent_of<double>(rows.largest) - exponent_of<double>(magnitude(square));
+            packed |= max(gap / 2, 0) << row / GRID_LANES * BITS;
         }
     }
-    __syncwarp();
-    overflows = Lanes::largest(largest) >= Format<RealOf<Stored>>::INFINITE;
-    return Lanes::reduce(sum, [](int a, int b) { return a + b; });
-}
+
+    // Scales the rows of the matrix, or the columns of its inverse. Returns the sum of the shifts, and sets
+    // `overflows` for the caller's type.
+    DEVICE int apply(int n, Slot& slot, int& overflows) const {
+        int sum = 0;
+        u32 largest = 0;
+        __syncwarp();
+#pragma unroll 1
+        for (int row = Lanes::rank(); row < n; row += GRID_LANES) {
+            const int shift = (packed >> row / GRID_LANES * BITS) % (1 << BITS);
+            sum += shift;
+#pragma unroll 1
+            for (int column = 0; column < n; column++) {
+                slot(row, column) = slot(row, column) * power_of_two<Real>(shift);
+                largest = max(largest, magnitude(cast<Stored>(slot(row, column))));
+            }
+        }
+        __syncwarp();
+        overflows = Lanes::largest(largest) >= Format<RealOf<Stored>>::INFINITE;
+        return Lanes::reduce(sum, [](int a, int b) { return a + b; });
+    }
+};
 
 KERNEL __launch_bounds__(WARP, RESIDENT_BLOCKS) invert_small(const __grid_constant__ Batch batch) {
     await_earlier_kernels();
     __shared__ Slot slots[TEAMS];
     Slot& slot = slots[lane_index() / GRID_LANES];
     const int n = batch.n, first = blockIdx.x * TEAMS;
+    const Limits& limits = batch.limits;
     load(batch, first, slots);
     __syncwarp();
 
     Grid grid;
     Findings findings = {};
+    Shifts shifts;
     findings.rows = grid.load(n, slot);
-    const Limits& limits = batch.limits;
     const bool is_uneven =
         !findings.is_balanced(limits, limits.spread) && findings.is_balanced(limits, limits.evened_spread);
-    if (__any_sync(ALL_LANES, is_uneven)) {
-        choose_shifts(n, slot, findings.rows, is_uneven);
-        shift_rows(n, slot, findings.overflows);
+    const bool evens = __any_sync(ALL_LANES, is_uneven);
+    if (evens) {
+        if (is_uneven) shifts.choose(n, slot, findings.rows);
+        shifts.apply(n, slot, findings.overflows);
         findings.rows = grid.load(n, slot);
     }
     const Ledger ledger = {slot.reciprocal, slot.row_of_step};
@@ -182,10 +191,10 @@ KERNEL __launch_bounds__(WARP, RESIDENT_BLOCKS) invert_small(const __grid_consta
 
     if (HAS_OUTPUT) exchange(grid, n, slot, findings);
     findings.pivots = Pivots::collect<Lanes>(ledger, n);
-    if (__any_sync(ALL_LANES, is_uneven)) findings.pivots.exponent += shift_rows(n, slot, findings.overflows);
+    const int shift = evens ? shifts.apply(n, slot, findings.overflows) : 0;
+    findings.pivots.exponent += shift;
     const int item = first + lane_index() / GRID_LANES;
-    const int status =
-        is_uneven && findings.has_small_pivot(limits.evened_pivot) ? DOUBTFUL : findings.status(batch);
+    const int status = shift && findings.has_small_pivot(limits.evened_pivot) ? DOUBTFUL : findings.status(batch);
     const u32 good_lanes = __ballot_sync(ALL_LANES, item < batch.count && status == GOOD);
     __syncwarp();
     if (HAS_OUTPUT) store(batch, first, slots, good_lanes);

@@ -1,4 +1,5 @@
-// The stages that decide an update; see stages.cuh. Macros: GATHERED columns make a task of `gather`.
+// The stages that decide an update; see stages.cuh. Macros: GATHERED columns make a task of `gather`,
+// and `weigh` runs for more than MOST_UNWEIGHED slots.
 
 // A warp fills some columns of one slot of W and D. With more changes than columns, slot j is for
 // column j. Repeats are summed in the order of the list.
@@ -60,6 +61,31 @@ KERNEL __launch_bounds__(THREADS, 1) overlap(const Stage stage) {
                     });
 }
 
+// This lane's terms of κ = Σ |B⁻¹[column][row]| bound[row][column], for every `step`-th row from `first` on.
+DEVICE double kappa_terms(const Stage& stage, i64 item, int first, int step, bool& finite) {
+    double sum = 0;
+    for (int column = lane_index(); column < stage.job.slots; column += WARP)
+#pragma unroll 4
+        for (int row = first; row < stage.job.slots; row += step) {
+            const double bound = stage.bound[stage.entry(item, row, column)];
+            finite &= is_finite(bound);
+            sum += rough_abs(stage.small_inverse[stage.entry(item, column, row)]) * bound;
+        }
+    return sum;
+}
+
+// For many slots. A task replaces the first entry of a row of the bound by the row's part of κ, or by -1 if the
+// row is not finite.
+KERNEL __launch_bounds__(THREADS) weigh(const Stage stage) {
+    start_short_stage();
+    const Task task = Task::of_warp(stage);
+    if (!task.exists) return;
+    bool finite = true;
+    const double sum = group_sum<WARP>(kappa_terms(stage, task.item, task.index, stage.job.slots, finite));
+    finite = __all_sync(ALL_LANES, finite);
+    if (lane_index() == 0) stage.bound[stage.entry(task.item, task.index, 0)] = finite ? sum : -1;
+}
+
 // A block an item. It also reports, if no stage follows.
 KERNEL __launch_bounds__(THREADS) judge(const Stage stage) {
     start_short_stage();
@@ -72,13 +98,11 @@ KERNEL __launch_bounds__(THREADS) judge(const Stage stage) {
     for (i64 change = threadIdx.x; change < job.k; change += THREADS) bad_index |= job.place(item, change) == VACANT;
     for (int slot = threadIdx.x; slot < k; slot += THREADS)
         if (stage.slots(item).places[slot] == VACANT) bad_index |= !job.adds, kappa[0] -= 1;
-    for (int column = lane_index(); column < k; column += WARP)
-#pragma unroll 4
-        for (int row = warp_index(); row < k; row += WARPS) {
-            const double bound = stage.bound[stage.entry(item, row, column)];
-            finite &= is_finite(bound);
-            kappa[0] += rough_abs(stage.small_inverse[stage.entry(item, column, row)]) * bound;
-        }
+    if (k <= MOST_UNWEIGHED) kappa[0] += kappa_terms(stage, item, warp_index(), WARPS, finite);
+    for (int row = threadIdx.x; k > MOST_UNWEIGHED && row < k; row += THREADS) {
+        const double part = stage.bound[stage.entry(item, row, 0)];
+        finite &= part != -1, kappa[0] += part;
+    }
     block_sum(kappa, room);
     bad_index = __syncthreads_or(bad_index), finite = __syncthreads_and(finite);
     if (threadIdx.x != 0) return;

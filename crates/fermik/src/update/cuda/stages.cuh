@@ -3,6 +3,7 @@
 //     gather    W and D                        prepare.cu
 //     overlap   B = D W, and |D| |W|
 //               B⁻¹, by the inverse's kernels
+//     weigh     the parts of κ, for a large B
 //     judge     κ, and the status
 //     new_rows  T = B⁻¹ D, refined             products.cu
 //     factors   C = -A W

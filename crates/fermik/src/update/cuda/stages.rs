@@ -16,6 +16,8 @@ const OVERSHOOT: usize = 8;
 /// The columns in a task of `gather`, and the tiles across a task of `new_rows`.
 const GATHERED: usize = 256;
 const NEW_GROUPS: usize = 2;
+/// Up to so many slots, one block sums κ sooner than a further kernel could start.
+const MOST_UNWEIGHED: usize = 64;
 /// The side stream on which C is formed.
 const SIDE: usize = 0;
 /// The most scratch memory to take, unless one matrix needs more.
@@ -90,7 +92,7 @@ impl Stages {
             .number("GROUPS", groups);
         Self {
             shape,
-            prepare: prepare.number("GATHERED", GATHERED),
+            prepare: prepare.number("GATHERED", GATHERED).number("MOST_UNWEIGHED", MOST_UNWEIGHED),
             products,
             commit: Commit::new(gpu, shape),
             blocks,
@@ -150,7 +152,10 @@ impl Stages {
             }
             let inverted = self.invert(context, stage);
             let queue = context.gpu_queue();
-            let judged = inverted.and_then(|()| stage.by_warps(queue, (prepare, c"judge"), 1, WARPS));
+            let weighed_rows = if shape.slots() > MOST_UNWEIGHED { shape.slots() } else { 0 };
+            let judged = inverted
+                .and_then(|()| stage.by_warps(queue, (prepare, c"weigh"), weighed_rows, 1))
+                .and_then(|()| stage.by_warps(queue, (prepare, c"judge"), 1, WARPS));
             if !applies {
                 return judged;
             }
