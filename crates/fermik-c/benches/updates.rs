@@ -138,7 +138,7 @@ fn random_updates(context: &mut fermik_context, call: &str, n: usize, k: usize) 
     let (first, mut pool) = (columns.clone(), Vec::new());
     let (replaces, base) = (call == CALLS[1], i64::from(call == CALLS[2]));
     for step in 0..POOL {
-        let places = (0..k).map(|l| (7 * (step % (POOL / 2)) + 5 * l) % n);
+        let places = (0..k).map(|l| (4 * (step % (POOL / 2)) + 5 * l) % n);
         let mut vectors = Vec::new();
         for j in places.clone() {
             let new = if step < POOL / 2 { column(j) } else { first[j].clone() };

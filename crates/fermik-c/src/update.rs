@@ -30,6 +30,7 @@ export_as! {
     /// matrices share their indices or vectors. The new determinant over the old goes to `ratio`, which may
     /// overflow, and to `sign` and `logabsdet`, which cannot. These and `status` hold `count` elements,
     /// and may be NULL. A matrix that fails is left as it was, and the call returns the first such status.
+    /// On a GPU, one of order above 32 may have changed if it held NaN, infinity or nearly overflowing entries.
     ///
     /// Flags: `FERMIK_RATIO_ONLY`, `FERMIK_ONE_BASED`, `FERMIK_NO_CHECK`.
     fermik_replace_columns { let change = Change::ReplaceColumns; }
