@@ -148,17 +148,28 @@ impl Interaction {
             (omegas.len() * all.iter().map(|each| each.rows.len()).sum::<usize>(), AtomicUsize::new(0));
         // Each rank counts its own rows for those of all.
         let ranks = screening.team.ranks().size();
+        context.report("self-energy", 0.0)?;
         for group in pieces(omegas.len(), screening.group()) {
             let factors = screening.inverse_factors(context, &omegas[group.clone()])?;
             for (channel, Self { rows, values }) in screening.channels.iter().zip(&all) {
                 let operands = (values.matrix().columns(group.clone()), [factors.matrix()]);
                 channel.tensor.map_rows(context, rows, operands, |context, out, block, [factors]| {
-                    context.side_by_side(factors.items, |context, index| {
-                        screened_squares(context, out.columns(index..index + 1), block, factors.item(index))
-                    })?;
-                    let count = block.rows * factors.items;
-                    let count = ranks * (done.fetch_add(count, Ordering::Relaxed) + count);
-                    context.report("self-energy", (count as f64 / total as f64).min(1.0))?;
+                    let at_once = if context.device() == Device::Cpu { context.threads() } else { 1 };
+                    for first in (0..factors.items).step_by(at_once) {
+                        let round = at_once.min(factors.items - first);
+                        context.side_by_side(round, |context, turn| {
+                            let index = first + turn;
+                            screened_squares(
+                                context,
+                                out.columns(index..index + 1),
+                                block,
+                                factors.item(index),
+                            )
+                        })?;
+                        let count = block.rows * round;
+                        let count = ranks * (done.fetch_add(count, Ordering::Relaxed) + count);
+                        context.report("self-energy", (count as f64 / total as f64).min(1.0))?;
+                    }
                     let bare = context.temporary([1, block.rows, 1])?;
                     context.row_dots(bare.matrix(), block, block)?;
                     context.combine(out, -1.0, bare.matrix(), 1.0)
