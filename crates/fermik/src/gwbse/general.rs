@@ -6,9 +6,10 @@ use crate::device::dense::{Matrix, Near, pieces};
 use crate::error::require;
 use crate::{Array, Bytes, Context, Device, Result, View, ViewMut};
 
-/// The CPU transforms about so many entries at a time, which stay in its caches, but enough slices for its threads.
+/// A thread of the CPU transforms about so many entries at a time, which stay in its caches.
 const CACHED_ENTRIES: usize = 1 << 17;
-const LEAST_CPU_SLICES: usize = 32;
+/// If the slices are the fastest axis, so many share a cache line.
+const LEAST_CPU_SLICES: usize = 8;
 
 /// `left · slices[P] · right` for every P; see [`transform_into`].
 pub fn transform(
@@ -52,7 +53,9 @@ pub fn transform_into(
     if context.device() == Device::Cpu {
         most = most.min((CACHED_ENTRIES / largest.max(1)).max(LEAST_CPU_SLICES));
     }
-    for block in pieces(out.items, most) {
+    let parts: Vec<_> = pieces(out.items, most).collect();
+    let transform_part = |context: &mut Context, index: usize| {
+        let block = &parts[index];
         let (count, mut given) = (block.len(), context.near(slices.items(block.clone()))?);
         require_finite(context, [("left", left), ("right", right), ("slices", given.matrix())])?;
         if is_packed {
@@ -70,12 +73,11 @@ pub fn transform_into(
         let (first, second) =
             if right_first { ([given, right], [left, half]) } else { ([left, given], [half, right]) };
         context.multiply(half, first[0], first[1])?;
-        deliver(context, out.items(block.clone()), |context, out| {
-            context.multiply(out, second[0], second[1])
-        })?;
-        context.report("transform", block.end as f64 / out.items as f64)?;
-    }
-    Ok(())
+        deliver(context, out.items(block.clone()), |context, out| context.multiply(out, second[0], second[1]))
+    };
+    context.in_rounds(parts.len(), transform_part, |context, round| {
+        context.report("transform", round.end as f64 / parts.len() as f64)
+    })
 }
 
 fn transformed_shape(
@@ -110,8 +112,8 @@ pub fn multiply_right(context: &mut Context, a: &mut ViewMut<'_, f64>, right: &V
         require_finite(context, [("a", block.matrix())])?;
     }
     let _whole = context.unbroken();
-    let most = cached_rows(context, a.columns);
-    blocks(a, most).into_iter().try_for_each(|block| rotation.apply(context, block, block))
+    let blocks = blocks(a, cached_rows(context, a.columns));
+    context.side_by_side(blocks.len(), |context, index| rotation.apply(context, blocks[index], blocks[index]))
 }
 
 /// The rows of a block that is copied and then multiplied. A narrow one stays in the CPU's caches meanwhile.
@@ -119,7 +121,7 @@ fn cached_rows(context: &Context, columns: usize) -> usize {
     const LEAST_ROWS: usize = 1024;
     let most = block_rows(context.device(), columns);
     match context.device() {
-        Device::Cpu => most.min(context.threads() * (CACHED_ENTRIES / 4 / columns.max(1)).max(LEAST_ROWS)),
+        Device::Cpu => most.min((CACHED_ENTRIES / 4 / columns.max(1)).max(LEAST_ROWS)),
         Device::Cuda(_) => most,
     }
 }

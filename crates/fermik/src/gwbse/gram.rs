@@ -40,26 +40,51 @@ pub fn weighted_gram_into(
     let weights = weights.leading([1, all.items * all.rows, 1]);
     let is_sorted = all.columns > UNSORTED_COLUMNS[on_gpu]
         && all.len() as f64 * all.columns as f64 > UNSORTED_WORK[on_gpu];
-    let (sum, mut done) = (context.temporary([1, all.columns, all.columns])?, 0);
-    context.fill(sum.matrix(), 0.0)?;
-    for block in blocks(all, block_rows(context.device(), all.columns)) {
-        let (rows, mut copy) = (block.items * block.rows, None);
-        let block = match block.joined_rows().filter(|block| block.device == context.device()) {
-            Some(joined) => joined,
-            None => copy.insert(context.fetch(block)?).matrix().reshaped([1, rows, all.columns]),
-        };
-        let weights = weights.rows(done..done + rows);
-        if is_sorted {
-            let weights = context.download(weights)?;
-            add_weighted_gram(context, sum.matrix(), block, &weights)?;
-        } else {
-            add_weighted_product(context, sum.matrix(), block, weights)?;
-        }
-        done += rows;
+    let (most, groups) = grouping(context.device(), all);
+    let blocks: Vec<_> = blocks(all, most)
+        .into_iter()
+        .scan(0, |done, block| {
+            let first = std::mem::replace(done, *done + block.items * block.rows);
+            Some((block, weights.rows(first..*done)))
+        })
+        .collect();
+    let sums = context.temporary([groups, all.columns, all.columns])?;
+    let (sums, sum) = (sums.matrix(), sums.matrix().item(0));
+    context.side_by_side(groups, |context, group| {
+        context.fill(sums.item(group), 0.0)?;
+        blocks.iter().skip(group).step_by(groups).try_for_each(|&(block, weights)| {
+            let mut copy = None;
+            let block = match block.joined_rows().filter(|block| block.device == context.device()) {
+                Some(joined) => joined,
+                None => copy.insert(context.fetch(block)?).matrix().reshaped([1, weights.rows, all.columns]),
+            };
+            if is_sorted {
+                let weights = context.download(weights)?;
+                add_weighted_gram(context, sums.item(group), block, &weights)
+            } else {
+                add_weighted_product(context, sums.item(group), block, weights)
+            }
+        })
+    })?;
+    (1..groups).try_for_each(|group| context.combine(sum, 1.0, sums.item(group), 1.0))?;
+    context.mirror(sum)?;
+    require_finite(context, [("weights", weights), ("a, or the result,", sum.diagonal())])?;
+    context.assign(Matrix::of_mut(out), sum)
+}
+
+/// The most rows in a block, and the number of sums that the blocks are dealt to. A narrow result has too few
+/// tiles for the CPU's threads, so these take a sum each.
+fn grouping(device: Device, all: Matrix<'_>) -> (usize, usize) {
+    const NARROW: usize = 768;
+    const LEAST_ROWS: usize = 1024;
+    const LEAST_ENTRIES: usize = 1 << 17;
+    const MOST_GROUPS: usize = 32;
+    let (rows, most) = (all.items * all.rows, block_rows(device, all.columns));
+    if device != Device::Cpu || all.columns > NARROW {
+        return (most, 1);
     }
-    context.mirror(sum.matrix())?;
-    require_finite(context, [("weights", weights), ("a, or the result,", sum.matrix().diagonal())])?;
-    context.assign(Matrix::of_mut(out), sum.matrix())
+    let groups = (rows / LEAST_ROWS).min(all.len() / LEAST_ENTRIES).clamp(1, MOST_GROUPS);
+    (rows.div_ceil(groups * rows.div_ceil(groups * most).max(1)), groups)
 }
 
 /// Adds all of `aᵀ diag(weights) a` to `out`.

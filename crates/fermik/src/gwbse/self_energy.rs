@@ -154,22 +154,14 @@ impl Interaction {
             for (channel, Self { rows, values }) in screening.channels.iter().zip(&all) {
                 let operands = (values.matrix().columns(group.clone()), [factors.matrix()]);
                 channel.tensor.map_rows(context, rows, operands, |context, out, block, [factors]| {
-                    let at_once = if context.device() == Device::Cpu { context.threads() } else { 1 };
-                    for first in (0..factors.items).step_by(at_once) {
-                        let round = at_once.min(factors.items - first);
-                        context.side_by_side(round, |context, turn| {
-                            let index = first + turn;
-                            screened_squares(
-                                context,
-                                out.columns(index..index + 1),
-                                block,
-                                factors.item(index),
-                            )
-                        })?;
-                        let count = block.rows * round;
+                    let square = |context: &mut Context, index: usize| {
+                        screened_squares(context, out.columns(index..index + 1), block, factors.item(index))
+                    };
+                    context.in_rounds(factors.items, square, |context, round| {
+                        let count = block.rows * round.len();
                         let count = ranks * (done.fetch_add(count, Ordering::Relaxed) + count);
-                        context.report("self-energy", (count as f64 / total as f64).min(1.0))?;
-                    }
+                        context.report("self-energy", (count as f64 / total as f64).min(1.0))
+                    })?;
                     let bare = context.temporary([1, block.rows, 1])?;
                     context.row_dots(bare.matrix(), block, block)?;
                     context.combine(out, -1.0, bare.matrix(), 1.0)

@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
         bad_input_leaves_the_tensor,
         a_monitor_interrupts,
         threads_change_no_bit,
+        long_inputs_are_shared_out_rightly,
     );
 }
 
@@ -297,6 +298,29 @@ fn a_monitor_interrupts(context: &mut Context) {
     assert!(matches!(gwbse::rpa_energy(context, &channels, 8), Err(Error::Interrupted)));
     context.set_monitor(None);
     assert_eq!(gwbse::rpa_energy(context, &channels, 8).unwrap(), before);
+}
+
+/// These are long enough for threads to take whole blocks.
+fn long_inputs_are_shared_out_rightly(context: &mut Context) {
+    let (random, [count, n]) = (&mut Random(9), [1901, 17]);
+    let [a, weights, right] = [count * n * n, count * n, n * n].map(|len| random.vector::<f64>(len));
+    let scaled: Vec<_> = a.iter().enumerate().map(|(at, entry)| entry * weights[at / n]).collect();
+    let rotated = product(&a, &right, n);
+    let transformed = rotated.chunks(n * n).flat_map(|slice| product(&right, slice, n)).collect();
+    let expected = [product(&transposed(&a, n), &scaled, count * n), transformed, rotated];
+    let (right, weights) = (View::new(&right, &[n, n]).unwrap(), View::new(&weights, &[count, n]).unwrap());
+    for order in [ORDERS[0], ORDERS[ORDERS.len() - 1]] {
+        let [one, more] = [1, 3].map(|threads| {
+            context.set_threads(threads).unwrap();
+            let mut laid = Laid::new(context, &a, [count, n, n], order);
+            let gram = gwbse::weighted_gram(context, &laid.view(), &weights).unwrap();
+            let both = gwbse::transform(context, &right, &laid.view(), &right).unwrap();
+            gwbse::multiply_right(context, &mut laid.view(), &right).unwrap();
+            [gram.to_vec(context).unwrap(), both.to_vec(context).unwrap(), laid.entries(context)]
+        });
+        assert!(one == more);
+        one.iter().zip(&expected).for_each(|(found, expected)| assert_close(found, expected, 1e-10));
+    }
 }
 
 fn threads_change_no_bit(context: &mut Context) {

@@ -1,9 +1,26 @@
 //! Independent pieces of dense work, each on a host thread of its own.
 
+use std::ops::Range;
+
 use crate::device::threads::Threads;
 use crate::{Context, Result};
 
 impl Context {
+    /// [`Self::side_by_side`] in rounds of one index a thread. After each, `done` gets its indices.
+    pub(crate) fn in_rounds(
+        &mut self,
+        count: usize,
+        work: impl Fn(&mut Self, usize) -> Result<()> + Sync,
+        mut done: impl FnMut(&mut Self, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let at_once = if self.queue.is_none() { self.threads() } else { 1 };
+        (0..count).step_by(at_once).try_for_each(|first| {
+            let round = first..count.min(first + at_once);
+            self.side_by_side(round.len(), |context, turn| work(context, first + turn))?;
+            done(self, round)
+        })
+    }
+
     /// Calls `work` for each index below `count`, in any order. While they can keep most of the CPU's threads busy,
     /// each thread takes whole indices: small matrices do not divide well, and a factorisation not at all.
     pub(crate) fn side_by_side(

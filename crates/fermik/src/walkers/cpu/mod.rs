@@ -18,6 +18,8 @@ use crate::{Context, Orbitals, Real, Result};
 
 /// A task should pass over about this many numbers, so that small work is not shared out.
 const NUMBERS_A_TASK: usize = 1 << 16;
+/// Fewer numbers than this take less time than it does to wake threads and move the walkers to their caches.
+const LEAST_SHARED: usize = 1 << 19;
 /// The window of step-by-step moves, in real moves.
 const STEP_WINDOW: usize = 16;
 
@@ -41,7 +43,12 @@ fn for_each_walker(
     assert_eq!(state.device(), crate::Device::Cpu);
     let count = state.count;
     let (raw, n, width, level) = (state.raw(), state.electrons, state.width, context.simd);
-    let group = NUMBERS_A_TASK.div_ceil(rows.max(1) * width);
+    let numbers = rows.max(1) * width;
+    let group = if count.saturating_mul(numbers) < LEAST_SHARED {
+        count.max(1)
+    } else {
+        NUMBERS_A_TASK.div_ceil(numbers)
+    };
     context.threads.for_each((0..count).step_by(group), |first, scratch| {
         for index in first..count.min(first + group) {
             // SAFETY: the state was made for these orbitals, and each walker goes to one task.
@@ -151,7 +158,7 @@ pub(super) unsafe fn commit(
     state: &mut State,
     order: &Commit,
 ) -> Result<()> {
-    for_each_walker(context, orbitals, state, 2 * STEP_WINDOW, *order)
+    for_each_walker(context, orbitals, state, 2 * STEP_WINDOW.min(orbitals.count()), *order)
 }
 
 /// # Safety
