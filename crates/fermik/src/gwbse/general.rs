@@ -75,7 +75,7 @@ pub fn transform_into(
         context.multiply(half, first[0], first[1])?;
         deliver(context, out.items(block.clone()), |context, out| context.multiply(out, second[0], second[1]))
     };
-    context.in_rounds(parts.len(), transform_part, |context, round| {
+    context.in_rounds([parts.len(), 2 * most * largest], transform_part, |context, round| {
         context.report("transform", round.end as f64 / parts.len() as f64)
     })
 }
@@ -112,8 +112,11 @@ pub fn multiply_right(context: &mut Context, a: &mut ViewMut<'_, f64>, right: &V
         require_finite(context, [("a", block.matrix())])?;
     }
     let _whole = context.unbroken();
-    let blocks = blocks(a, cached_rows(context, a.columns));
-    context.side_by_side(blocks.len(), |context, index| rotation.apply(context, blocks[index], blocks[index]))
+    let most = cached_rows(context, a.columns);
+    let blocks = blocks(a, most);
+    context.side_by_side([blocks.len(), most * a.columns], |context, index| {
+        rotation.apply(context, blocks[index], blocks[index])
+    })
 }
 
 /// The rows of a block that is copied and then multiplied. A narrow one stays in the CPU's caches meanwhile.

@@ -50,7 +50,7 @@ pub fn weighted_gram_into(
         .collect();
     let sums = context.temporary([groups, all.columns, all.columns])?;
     let (sums, sum) = (sums.matrix(), sums.matrix().item(0));
-    context.side_by_side(groups, |context, group| {
+    context.side_by_side([groups, most * all.columns], |context, group| {
         context.fill(sums.item(group), 0.0)?;
         blocks.iter().skip(group).step_by(groups).try_for_each(|&(block, weights)| {
             let mut copy = None;

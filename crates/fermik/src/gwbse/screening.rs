@@ -127,7 +127,7 @@ impl<'a> Screening<'a> {
         work: impl Fn(&mut Context, usize) -> Result<()> + Sync,
     ) -> Result<()> {
         let own: Vec<_> = (0..count).filter(|&index| self.owner(index) == self.team.ranks().rank()).collect();
-        context.side_by_side(own.len(), |context, at| work(context, own[at]))
+        context.side_by_side([own.len(), self.auxiliary.pow(2)], |context, at| work(context, own[at]))
     }
 
     /// The lower triangle of ε(iω) - 1 for each ω. Only its owner has all of it.
@@ -148,7 +148,7 @@ impl<'a> Screening<'a> {
         let share = 1.0 / self.channels.len() as f64;
         self.channels.iter().zip(&self.pairs).try_for_each(|(channel, (rows, gaps))| {
             channel.tensor.add_rows(context, rows, out, |context, out, block, positions| {
-                context.side_by_side(frequencies.len(), |context, index| {
+                context.side_by_side([frequencies.len(), block.len() / 2], |context, index| {
                     let weights: Vec<_> =
                         positions.iter().map(|&at| share * weight(gaps[at], frequencies[index])).collect();
                     add_weighted_gram(context, out.item(index), block, &weights)

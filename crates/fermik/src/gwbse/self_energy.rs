@@ -23,6 +23,8 @@ use crate::{Complex64, Context, Device, Result};
 
 /// The self-energy is given at the grid's points below this, in hartree.
 const HIGHEST_POINT: f64 = 5.0;
+/// The products of so many rows stay in a core's cache until they are squared.
+const ROWS_A_THREAD: usize = 256;
 
 /// How to compute the self-energy.
 #[derive(Clone, Debug)]
@@ -157,11 +159,15 @@ impl Interaction {
                     let square = |context: &mut Context, index: usize| {
                         screened_squares(context, out.columns(index..index + 1), block, factors.item(index))
                     };
-                    context.in_rounds(factors.items, square, |context, round| {
-                        let count = block.rows * round.len();
-                        let count = ranks * (done.fetch_add(count, Ordering::Relaxed) + count);
-                        context.report("self-energy", (count as f64 / total as f64).min(1.0))
-                    })?;
+                    context.in_rounds(
+                        [factors.items, ROWS_A_THREAD * block.columns],
+                        square,
+                        |context, round| {
+                            let count = block.rows * round.len();
+                            let count = ranks * (done.fetch_add(count, Ordering::Relaxed) + count);
+                            context.report("self-energy", (count as f64 / total as f64).min(1.0))
+                        },
+                    )?;
                     let bare = context.temporary([1, block.rows, 1])?;
                     context.row_dots(bare.matrix(), block, block)?;
                     context.combine(out, -1.0, bare.matrix(), 1.0)
@@ -209,8 +215,6 @@ fn screened_squares(
     rows: Matrix<'_>,
     factor: Matrix<'_>,
 ) -> Result<()> {
-    /// The products of so many rows stay in a core's cache until they are squared.
-    const ROWS_A_THREAD: usize = 256;
     let most = if context.device() == Device::Cpu { ROWS_A_THREAD * context.threads() } else { rows.rows };
     pieces(rows.rows, most).try_for_each(|part| {
         let screened = context.temporary([1, part.len(), rows.columns])?;
