@@ -114,7 +114,8 @@ DEVICE u32 form_new_rows(Tiled new_rows, Tiled rows, Tiled minus_small, Tiled sm
     return largest;
 }
 
-DEVICE int team_index() { return block_warp() / SPAN; }
+// A barrier whose number is no constant makes a block reserve all sixteen, and then only four blocks are resident.
+DEVICE int team_index() { return TEAMS == 1 ? 0 : block_warp() / SPAN; }
 
 // Sums a stack over the team. Two rooms take turns, so that one barrier is enough.
 DEVICE void team_sum(Stack& stack, Workspace& workspace, int& turn) {
