@@ -1,14 +1,40 @@
-"""The manual and the docstrings. An example that imports fermik is whole, and must run."""
+"""The manual and the docstrings. An example that imports fermik is whole; the others need a prelude."""
 
 import importlib
 import inspect
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# What a page's fragments take as given, and what they need for it.
+PRELUDES = {
+    "many.md": (
+        ["pyscf", "mpi"],
+        """
+from mpi4py.MPI import COMM_WORLD as comm
+from pyscf import gto, scf
+mean_field = scf.RHF(gto.M(atom="Li 0 0 0; H 0 0 1.6", basis="def2-svp", verbose=0)).density_fit().run()
+vectors = np.random.default_rng(0).normal(size=(3, 8, 4, 4, 4, 4, 6)).astype("f").view("F")
+""",
+    ),
+    "pyqmc.md": (
+        ["pyscf", "pyqmc"],
+        """
+from pyqmc.api import get_supercell
+from mean_fields import crystal
+from pyscf.pbc import dft
+cell = crystal()
+mean_field = dft.KRKS(cell, cell.make_kpts([2, 2, 2])).run(conv_tol=1e-3)
+supercell = get_supercell(cell, np.eye(3))
+""",
+    ),
+}
 
 
 def blocks(page, language):
@@ -27,6 +53,20 @@ def test_example_runs(code, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     exec(code, {"__name__": "__main__"})
+
+
+def fragments():
+    for page in PAGES:
+        if found := [block for block in blocks(page, "python") if "import fermik" not in block]:
+            needs, prelude = PRELUDES[page.name]
+            code = "\n".join(["import fermik, numpy as np", prelude, *found])
+            yield pytest.param(code, id=page.name, marks=pytest.mark.needs(*needs))
+
+
+@pytest.mark.parametrize("code", list(fragments()))
+def test_fragments_run(code):
+    """In a process of their own, because one that has started MPI cannot call mpirun."""
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True, timeout=300)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -87,8 +87,10 @@ impl fmt::Display for SimdLevel {
 
 /// A closure that consumes this can be called only once. Any other is called through a shim, which
 /// the compiler may decline to inline, and then compiles without the instruction set.
+#[cfg(target_arch = "x86_64")]
 pub(crate) struct Once;
 
+#[cfg(target_arch = "x86_64")]
 impl Once {
     #[inline(always)]
     pub fn consume(self) {}
