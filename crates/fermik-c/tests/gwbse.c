@@ -68,7 +68,7 @@ static void screening(fermik_context *context, const fermik_tensor *tensor) {
 
 static int32_t stop(const char *stage, double done, void *seen) {
     *(double *)seen = done;
-    return strcmp(stage, "self-energy") == 0;
+    return strcmp(stage, "self-energy") == 0 && done > 0;
 }
 
 static void quasi_particles(fermik_context *context, const fermik_tensor *tensor) {
