@@ -61,11 +61,7 @@ pub struct Checkpoint<'a> {
 impl<'a> Checkpoint<'a> {
     /// The file as the first rank sees it, or `None` if there is none.
     pub fn read(path: &'a Path, ranks: &Ranks) -> Result<Option<Self>> {
-        let mut bytes = if ranks.rank() == 0 { read_bytes(path)? } else { Vec::new() };
-        let mut len = [bytes.len()];
-        ranks.broadcast(&mut len, 0)?;
-        bytes.resize(len[0], 0);
-        ranks.broadcast(&mut bytes, 0)?;
+        let bytes = ranks.bytes_from(if ranks.rank() == 0 { read_bytes(path)? } else { Vec::new() }, 0)?;
         (!bytes.is_empty()).then(|| Self::parse(path, &bytes)).transpose()
     }
 

@@ -104,10 +104,7 @@ impl Ranks {
 
     /// The `data` of rank 0.
     fn broadcast(&self, data: &[u8]) -> PyResult<Vec<u8>> {
-        let (mut data, mut len) = (data.to_vec(), [data.len()]);
-        self.inner.broadcast(&mut len, 0).map_err(exception)?;
-        data.resize(len[0], 0);
-        self.inner.broadcast(&mut data, 0).map(|()| data).map_err(exception)
+        self.inner.bytes_from(data.to_vec(), 0).map_err(exception)
     }
 }
 

@@ -171,6 +171,14 @@ impl Ranks {
         bytes.chunks_mut(self.chunk_bytes).try_for_each(|chunk| shared.collective.broadcast(chunk, root))
     }
 
+    /// The `bytes` of the rank `root`, whose number the others need not know.
+    pub fn bytes_from(&self, mut bytes: Vec<u8>, root: usize) -> Result<Vec<u8>> {
+        let mut len = [bytes.len()];
+        self.broadcast(&mut len, root)?;
+        bytes.resize(len[0], 0);
+        self.broadcast(&mut bytes, root).map(|()| bytes)
+    }
+
     /// The `own` values of every rank, equally many from each, one rank after another.
     pub fn gather(&self, own: &[f64]) -> Result<Vec<f64>> {
         let mut all = vec![0.0; own.len() * self.size];

@@ -213,8 +213,7 @@ impl Entries<'_> {
                 return;
             }
             // Squares suit any order of the two sides.
-            let runs_along = |matrix: Matrix<'_>| matrix.strides[2].abs() <= 1 || matrix.has_dense_rows();
-            let width = if runs_along(a) && runs_along(out) { out.columns } else { SQUARE };
+            let width = if a.runs_along_rows() && out.runs_along_rows() { out.columns } else { SQUARE };
             let is_copy = join == Join::First && keep == 0.0 && !a.pointer.is_null();
             for first in (0..out.columns).step_by(width) {
                 for row in rows.clone() {

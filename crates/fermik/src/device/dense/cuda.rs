@@ -84,7 +84,7 @@ pub(super) fn multiply(context: &mut Context, product: Product<'_>) -> Result<()
     let is_apart = out.items == 1 || out.strides[0] as usize >= out.rows * pitch(out).unwrap_or(0) as usize;
     let Some(out_pitch) = pitch(out).filter(|_| is_apart) else {
         if pitch(out).is_none() && pitch(out.t()).is_some() {
-            return multiply(context, Product { out: out.t(), a: b.t(), b: a.t(), ..product });
+            return multiply(context, product.t());
         }
         narrow(out.columns)?;
         let dense = context.temporary(out.shape())?;
@@ -218,8 +218,7 @@ pub(super) fn entries(context: &mut Context, job: Entries<'_>) -> Result<()> {
         let [rows, weights] = context.share_lists([bytemuck::cast_slice(rows), weights])?;
         (list, b.pointer) = (rows, weights.cast_mut().cast());
     }
-    let runs_along = |matrix: Matrix<'_>| matrix.strides[2].abs() <= 1 || matrix.has_dense_rows();
-    let widest = if runs_along(out) && runs_along(a) { THREADS } else { SQUARE };
+    let widest = if out.runs_along_rows() && a.runs_along_rows() { THREADS } else { SQUARE };
     let width = out.columns.div_ceil(DEPTH).next_power_of_two().min(widest);
     let (height, strips) = (THREADS / width, out.columns.div_ceil(width * DEPTH));
     let bands = out.rows.div_ceil(height);

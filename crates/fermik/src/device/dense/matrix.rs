@@ -147,6 +147,11 @@ impl<'a> Matrix<'a> {
         self.rows == 1 || (self.columns > 1 && self.strides[2].abs() <= self.strides[1].abs())
     }
 
+    /// Whether a walk along each row suits its memory, as it does where the row is one broadcast entry.
+    pub(super) fn runs_along_rows(&self) -> bool {
+        self.strides[2].abs() <= 1 || self.has_dense_rows()
+    }
+
     /// Whether each row lies in memory without gaps.
     pub fn has_contiguous_rows(&self) -> bool {
         self.strides[2] == 1 || self.columns == 1
